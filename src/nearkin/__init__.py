@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from nearkin.index import Index as Index
     from nearkin.index import distance as distance
+    from nearkin.loading import load as load
 
 # Each name is imported on first use, so that `import nearkin` loads no heavy library.
 _HOMES = {
     "Index": "index",
     "distance": "index",
+    "load": "loading",
 }
 __all__ = list(_HOMES)
 
