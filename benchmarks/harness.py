@@ -1,0 +1,185 @@
+"""How a row is timed: a trial that drops hopeless peers, then the best of several runs."""
+
+import gc
+import json
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from time import perf_counter, sleep
+from typing import Any, NamedTuple, Self
+
+PAUSE = 0.1  # Seconds for the last library's threads to stop spinning.
+RUNS = 3  # Of every close contender, unless they would take more than LONG seconds in all.
+LONG = 6.0
+SHORT = 0.2  # Quick work is repeated until it has had this many seconds.
+CLOSE = 1.3  # A peer this far behind after a whole run is not run again.
+NOISE = 0.01  # A trial shorter than this many seconds drops nobody.
+SMALLEST_TRIAL = 16
+
+
+@dataclass(frozen=True)
+class Entrant:
+    """One library with one choice of settings."""
+
+    name: str
+    query: Callable[[Any, int | None], Any]
+    """Takes what `build` made and answers the first so many queries; None means all."""
+    build: Callable[[], Any] = lambda: None
+    check: Callable[[Any], bool] = lambda answer: True
+    """Whether an answer is right. A wrong peer is dropped, and a wrong Nearkin stops the run."""
+
+
+@dataclass(frozen=True)
+class Contest:
+    """One job, as Nearkin does it and as each peer does."""
+
+    ours: Entrant
+    peers: Callable[[], Sequence[Entrant]]
+    queries: int | None = None
+    """How many queries the job has, if a trial may run on the first few."""
+
+
+@dataclass(frozen=True)
+class Row:
+    """A named workload. Its data is made only when it is run."""
+
+    name: str
+    title: str
+    make: Callable[[], Contest]
+    target: float = 2.0
+
+
+class Times(NamedTuple):
+    """Seconds for the queries on a built index, and for a build and the queries together."""
+
+    query: float
+    total: float
+
+
+@dataclass
+class Result:
+    """What a row measured."""
+
+    title: str
+    ours: Times
+    peers: dict[str, Times]
+    dropped: dict[str, str] = field(default_factory=dict)
+    machine: str = ""
+
+    def best(self, measure: str) -> tuple[str, float]:
+        """The peer that is best at "query" or at "total", and its seconds."""
+        seconds = {name: getattr(times, measure) for name, times in self.peers.items()}
+        return min(seconds.items(), key=lambda item: item[1])
+
+    @property
+    def ratio(self) -> float:
+        """How many times faster we are, by the measure that flatters us less."""
+        return min(self.best(each)[1] / getattr(self.ours, each) for each in Times._fields)
+
+    def save(self, path: Path) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(asdict(self)) + "\n")
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        saved = json.loads(path.read_text())
+        peers = {name: Times(*times) for name, times in saved["peers"].items()}
+        return cls(**saved | {"ours": Times(*saved["ours"]), "peers": peers})
+
+
+def run(title: str, contest: Contest) -> Result:
+    """Time Nearkin and its peers."""
+    ours = time_ours(contest.ours)
+    return Result(title, ours, *time_peers(contest))
+
+
+def time_ours(entrant: Entrant) -> Times:
+    """Nearkin's times, with its kernels compiled and its answer checked."""
+    _, answer = _clock(entrant.query, entrant.build(), None)
+    if not entrant.check(answer):
+        raise AssertionError(f"the answer of {entrant.name} is not the oracle's")
+    del answer
+    return _best_times(entrant)
+
+
+def time_peers(contest: Contest) -> tuple[dict[str, Times], dict[str, str]]:
+    """The times of the peers that last through the trial, and why each other one was dropped."""
+    peers = {peer.name: peer for peer in contest.peers()}
+    built, builds, dropped = {}, {}, {}
+    for name, peer in peers.items():
+        builds[name], built[name] = _clock(peer.build)
+
+    last_size, last = 0, {}
+    for size in _trial_sizes(contest.queries):
+        took = {}
+        for name in list(built):
+            sleep(PAUSE if size is None else min(PAUSE, 2 * last.get(name, 0)))
+            took[name], answer = _clock(peers[name].query, built[name], size)
+            if not peers[name].check(answer):
+                dropped[name] = "wrong answers"
+                del built[name], took[name]
+            del answer
+        if size and last_size and contest.queries and took:
+            scale = contest.queries / size
+            best_query = min(took.values()) * scale
+            best_total = min(builds[name] + took[name] * scale for name in took)
+            # A peer is charged only for the queries added since the last round, so its cost for
+            # a call is not multiplied up; and the smaller the trial, the wider the margin.
+            margin = 1.1 * scale**0.3
+            for name, seconds in took.items():
+                least = (seconds - last[name]) / (size - last_size) * contest.queries / margin
+                if seconds > NOISE and least > best_query and builds[name] + least > best_total:
+                    dropped[name] = f"too slow on {size:,} queries"
+                    del built[name]
+        last_size, last = size or 0, took
+
+    built.clear()
+    times = {name: Times(seconds, builds[name] + seconds) for name, seconds in last.items()}
+    best = Times(*map(min, zip(*times.values(), strict=True)))
+    for name, first in times.items():
+        if first.query < max(CLOSE * best.query, SHORT / RUNS) or first.total < CLOSE * best.total:
+            times[name] = _best_times(peers[name], first)
+    return times, dropped
+
+
+def _trial_sizes(queries: int | None) -> Iterator[int | None]:
+    """Growing numbers of queries, ending with None for all of them."""
+    if queries:
+        parts = (queries // 4**step for step in range(8, 0, -1))
+        yield from (size for size in parts if size >= SMALLEST_TRIAL)
+    yield None
+
+
+def _best_times(entrant: Entrant, *earlier: Times) -> Times:
+    """The best of several runs.
+
+    A total is one build and its first queries, so work that a build puts off is still counted.
+    """
+    sleep(PAUSE)
+    runs = list(earlier)
+    spent = sum(run.total for run in runs)
+    while len(runs) < 2 or spent < (LONG if len(runs) < RUNS else SHORT):
+        build, built = _clock(entrant.build)
+        first = _clock(entrant.query, built, None)[0]
+        again = _clock(entrant.query, built, None)[0] if not earlier or first < SHORT else first
+        runs.append(Times(min(first, again), build + first))
+        spent += build + first
+        del built
+    return Times(*map(min, zip(*runs, strict=True)))
+
+
+def _clock(work: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:
+    gc.disable()
+    try:
+        start = perf_counter()
+        outcome = work(*arguments)
+        return perf_counter() - start, outcome
+    finally:
+        gc.enable()
+
+
+def duration(seconds: float) -> str:
+    """A time to about three figures."""
+    if seconds < 1e-3:
+        return f"{seconds * 1e6:.0f} µs"
+    return f"{seconds * 1e3:.3g} ms" if seconds < 0.9995 else f"{seconds:.2f} s"
