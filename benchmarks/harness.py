@@ -12,7 +12,8 @@ PAUSE = 0.1  # Seconds for the last library's threads to stop spinning.
 RUNS = 3  # Of every close contender, unless they would take more than LONG seconds in all.
 LONG = 6.0
 SHORT = 0.2  # Quick work is repeated until it has had this many seconds.
-CLOSE = 1.3  # A peer this far behind after a whole run is not run again.
+FINALISTS = 3  # So many peers are run again for each measure,
+CLOSE = 1.3  # unless they were this far behind.
 NOISE = 0.01  # A trial shorter than this many seconds drops nobody.
 SMALLEST_TRIAL = 16
 
@@ -115,6 +116,8 @@ def time_peers(contest: Contest) -> tuple[dict[str, Times], dict[str, str]]:
         for name in list(built):
             sleep(PAUSE if size is None else min(PAUSE, 2 * last.get(name, 0)))
             took[name], answer = _clock(peers[name].query, built[name], size)
+            if took[name] < NOISE:
+                took[name] = min(took[name], _clock(peers[name].query, built[name], size)[0])
             if not peers[name].check(answer):
                 dropped[name] = "wrong answers"
                 del built[name], took[name]
@@ -135,10 +138,12 @@ def time_peers(contest: Contest) -> tuple[dict[str, Times], dict[str, str]]:
 
     built.clear()
     times = {name: Times(seconds, builds[name] + seconds) for name, seconds in last.items()}
-    best = Times(*map(min, zip(*times.values(), strict=True)))
-    for name, first in times.items():
-        if first.query < max(CLOSE * best.query, SHORT / RUNS) or first.total < CLOSE * best.total:
-            times[name] = _best_times(peers[name], first)
+    by_query = sorted(times, key=lambda name: times[name].query)
+    by_total = sorted(times, key=lambda name: times[name].total)
+    best = Times(times[by_query[0]].query, times[by_total[0]].total)
+    for name in dict.fromkeys(by_query[:FINALISTS] + by_total[:FINALISTS]):
+        if any(mine < CLOSE * least + NOISE for mine, least in zip(times[name], best, strict=True)):
+            times[name] = _best_times(peers[name], times[name])
     return times, dropped
 
 

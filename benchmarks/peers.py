@@ -34,7 +34,7 @@ class Task:
     @property
     def leaf_sizes(self) -> tuple[int, ...]:
         """One size only where a build is slow."""
-        sizes = (12, 32) if self.points.shape[1] <= 4 else (32, 96)
+        sizes = (20, 40) if self.points.shape[1] <= 8 else (32, 96)
         return sizes if self.points.size <= 5e6 else sizes[-1:]
 
     @property
