@@ -1,0 +1,99 @@
+"""The promise as assertions that any index and any queries must pass."""
+
+import numpy as np
+
+import nearkin
+from tests.oracle import Oracle
+
+PATHS = ["kd_tree", "brute"]
+
+
+def assert_same_bits(found, expected):
+    """Compare two tuples of arrays, such as (distances, indices), exactly."""
+    for ours, theirs in zip(found, expected, strict=True):
+        np.testing.assert_array_equal(ours, theirs, strict=True)
+        assert ours.tobytes() == theirs.tobytes(), "equal values with different bits"
+
+
+def flat(hits):
+    return hits.offsets, hits.indices, hits.distances
+
+
+class Ranking:
+    """Every row in order for each query, from which every other answer follows to the bit.
+
+    A search for all the rows can rule none out, so it shows what the filters must not change.
+    """
+
+    def __init__(self, index, queries):
+        self.distances, self.rows = index.query(queries, k=len(index))
+
+    def _kept(self, radius, allowed):
+        allowed = np.take_along_axis(np.broadcast_to(allowed, self.rows.shape), self.rows, axis=1)
+        return allowed & (self.distances <= np.reshape(radius, (-1, 1)))
+
+    def nearest(self, k, max_distance=np.inf, allowed=True):
+        kept = self._kept(max_distance, allowed)
+        first = np.argsort(~kept, axis=1, kind="stable")[:, :k]
+        kept, distances, rows = (
+            np.take_along_axis(table, first, axis=1) for table in (kept, self.distances, self.rows)
+        )
+        return np.where(kept, distances, np.inf), np.where(kept, rows, self.rows.shape[1])
+
+    def within(self, radius, allowed=True):
+        kept = self._kept(radius, allowed)
+        offsets = np.concatenate([[0], np.cumsum(kept.sum(axis=1))])
+        return offsets, self.rows[kept], self.distances[kept]
+
+
+def assert_promise(points, queries, *, ks=(1, 5, 16, 17, 150, 700), sample=None, **options):
+    """Both paths give the oracle's answer, with the same bits, through every collector."""
+    indexes = [nearkin.Index(points, algorithm=path, **options) for path in PATHS]
+    ranking = Ranking(indexes[0], queries)
+    everything = ranking.distances, ranking.rows
+    Oracle(points, **options).check_query(queries, everything, sample=sample)
+
+    n, m = len(points), len(queries)
+    rng = np.random.default_rng(0)
+    # Each radius is the distance of some row, so the boundary is always in play.
+    radii = ranking.distances[np.arange(m), rng.integers(0, min(n, 90), m)]
+    one_radius = np.sort(radii)[m // 2]
+    few, half = rng.random(n) < 0.01, rng.random(n) < 0.5
+    k = min(n, 30)
+    for path, index in zip(PATHS, indexes, strict=True):
+        assert index.algorithm == path
+        for some in sorted({min(n, each) for each in ks}):
+            expected = ranking.distances[:, :some], ranking.rows[:, :some]
+            assert_same_bits(index.query(queries, k=some), expected)
+        assert_same_bits(index.query(queries, k, mask=few), ranking.nearest(k, allowed=few))
+        assert_same_bits(
+            index.query(queries, k, max_distance=one_radius, mask=half),
+            ranking.nearest(k, one_radius, half),
+        )
+        for radius, mask in [(radii, None), (np.nextafter(radii, 0), None), (one_radius, half)]:
+            expected = ranking.within(radius, True if mask is None else mask)
+            assert_same_bits(flat(index.query_radius(queries, radius, mask=mask)), expected)
+            assert_same_bits([index.count(queries, radius, mask=mask)], [np.diff(expected[0])])
+
+
+def assert_self_queries(points, sample, k=6, **options):
+    """A self-query is the query of each stored row, less that row or its group."""
+    n = len(points)
+    rng = np.random.default_rng(0)
+    groups, mask = rng.integers(0, 3, n), rng.random(n) < 0.5
+    for path in PATHS:
+        index = nearkin.Index(points, algorithm=path, **options)
+        ranking = Ranking(index, points[sample])
+        radius = ranking.distances[:, min(k, n - 1)].min()
+        for exclusions, allowed in [
+            ({}, np.arange(n) != sample[:, None]),
+            ({"groups": groups, "mask": mask}, mask & (groups != groups[sample, None])),
+        ]:
+            found = index.query(k=k, **exclusions)
+            assert_same_bits([part[sample] for part in found], ranking.nearest(k, allowed=allowed))
+            offsets, rows, distances = ranking.within(radius, allowed)
+            hits = index.query_radius(r=radius, **exclusions)
+            sampled = zip(*(hits[row] for row in sample), strict=True)
+            assert_same_bits(map(np.concatenate, sampled), (distances, rows))
+            counts = index.count(r=radius, **exclusions)
+            assert_same_bits([counts, counts[sample]], [np.diff(hits.offsets), np.diff(offsets)])

@@ -1,0 +1,153 @@
+"""What the searches return, and what their options mean, on examples small enough to read."""
+
+import numpy as np
+import pytest
+
+import nearkin
+from tests.index.promise import assert_same_bits, flat
+from tests.oracle import Oracle
+
+INF = np.inf
+
+
+@pytest.fixture
+def line(path):
+    return nearkin.Index([[0.0], [1.0], [3.0], [3.0], [7.0]], algorithm=path)
+
+
+def lists(arrays):
+    return [array.tolist() for array in arrays]
+
+
+@pytest.mark.parametrize("k", [1, 5])
+@pytest.mark.parametrize(
+    ("queries", "m"), [([[2.0], [9.0]], 2), ([2.0], 1), (np.empty((0, 1)), 0)], ids=str
+)
+def test_an_answer_is_always_m_by_k(line, queries, m, k):
+    answer = line.query(queries, k=k)
+    assert answer._fields == ("distances", "indices")
+    assert [(part.shape, part.dtype) for part in answer] == [((m, k), "f8"), ((m, k), "i8")]
+
+
+def test_no_queries_have_no_hits(line):
+    assert lists(flat(line.query_radius(np.empty((0, 1)), 1))) == [[0], [], []]
+    assert_same_bits([line.count(np.empty((0, 1)), 1)], [np.empty(0, np.int64)])
+
+
+def test_ties_go_to_the_lower_row(line):
+    assert lists(line.query([[2.0]], k=4)) == [[[1, 1, 1, 2]], [[1, 2, 3, 0]]]
+
+
+def test_an_empty_slot_cannot_be_used_as_a_row(line):
+    answer = line.query([[6.0]], k=3, max_distance=1)
+    assert lists(answer) == [[[1, INF, INF]], [[4, 5, 5]]]
+    with pytest.raises(IndexError):
+        line.points[answer.indices]
+
+
+def test_hits_are_flat_arrays_nearest_first(line):
+    hits = line.query_radius([[2.5], [50.0], [3.0]], [1.5, 1, 0])
+    assert lists(flat(hits)) == [[0, 3, 3, 5], [2, 3, 1, 2, 3], [0.5, 0.5, 1.5, 0, 0]]
+    assert [lists(hit) for hit in hits] == [
+        [[0.5, 0.5, 1.5], [2, 3, 1]],
+        [[], []],
+        [[0, 0], [2, 3]],
+    ]
+    assert lists(hits[-1]) == lists(hits[2])
+    assert len(hits) == 3
+
+
+def test_an_infinite_radius_takes_every_row(line):
+    assert line.count([[0.0]], INF).tolist() == [5]
+    assert line.count(r=INF).tolist() == [4] * 5
+
+
+def test_a_mask_may_allow_nothing(line):
+    nothing = np.zeros(5, bool)
+    assert lists(line.query([[1.0]], mask=nothing)) == [[[INF]], [[5]]]
+    assert line.count([[1.0]], INF, mask=nothing).tolist() == [0]
+
+
+def test_a_masked_row_still_asks_in_a_self_query(line):
+    answer = line.query(mask=[False, False, False, True, True])
+    assert answer.indices.ravel().tolist() == [3, 3, 3, 4, 3]
+
+
+@pytest.mark.parametrize(
+    "groups",
+    [
+        [0, 0, 1, 1, 1],
+        ["b", "b", "a", "a", "a"],
+        [0.25, 0.25, 0.5, 0.5, 0.5],
+        [2**60, 2**60, 2**60 + 1, 2**60 + 1, 2**60 + 1],
+        [-1, -1, 2**32 - 1, 2**32 - 1, 2**32 - 1],
+        np.array(["b", "b", "a", "a", "a"], dtype=object),
+    ],
+    ids=str,
+)
+def test_groups_are_labels_of_any_kind(line, groups):
+    rows = line.query(k=3, groups=groups).indices
+    assert rows.tolist() == [[2, 3, 4], [2, 3, 4], [1, 0, 5], [1, 0, 5], [1, 0, 5]]
+
+
+def test_a_mask_that_allows_one_row_in_a_hundred(path, rng):
+    queries, points = np.split(rng.random((30_020, 4)), [20])
+    index = nearkin.Index(points, algorithm=path)
+    for mask in [rng.random(len(points)) < 0.01, points[:, 0] < 0.01]:
+        Oracle(points).check_query(queries, index.query(queries, k=10, mask=mask), mask=mask)
+
+
+def test_a_mask_is_read_afresh_at_each_call(line):
+    mask = np.ones(5, bool)
+    assert line.query([0.0], mask=mask).indices.item() == 0
+    mask[0] = False
+    assert line.query([0.0], mask=mask).indices.item() == 1
+
+
+@pytest.mark.parametrize(("search", "size"), [("query", 3), ("query_radius", 0.1), ("count", 0.1)])
+def test_progress_rises_to_the_total(path, search, size, rng):
+    points = rng.random((20_000, 6))
+    reports = []
+    index = nearkin.Index(points, algorithm=path)
+    getattr(index, search)(points[:5000], size, progress=lambda *report: reports.append(report))
+    done, totals = zip(*reports, strict=True)
+    assert list(done) == sorted(done)
+    assert set(totals) == {done[-1]}
+
+
+def test_the_progress_bar_stays_off_standard_output(line, capsys):
+    assert_same_bits(line.query(k=2, progress=True), line.query(k=2))
+    assert capsys.readouterr().out == ""
+
+
+@pytest.mark.parametrize(
+    ("arguments", "complaint"),
+    [
+        ({"queries": [[1.0]], "k": 6}, r"6.*5|5.*6"),
+        ({"k": 5}, r"5.*4|4.*5"),
+        ({"k": 0}, "k"),
+        ({"k": -1}, "k"),
+        ({"k": 2.5}, "k"),
+        ({"k": "3"}, "k"),
+        ({"k": 2**70}, "k"),
+        ({"queries": [[1.0, 2.0]]}, r"2 columns|1 column"),
+        ({"queries": np.ones((1, 1, 1))}, "queries"),
+        ({"max_distance": -1}, "max_distance"),
+        ({"max_distance": np.nan}, "max_distance"),
+        ({"mask": [True, False]}, "mask"),
+        ({"mask": [0, 1, 2, 3, 4]}, "mask"),
+        ({"groups": [1, 2]}, "groups"),
+        ({"queries": [[1.0]], "groups": [1, 2, 3, 4, 5]}, "groups"),
+    ],
+    ids=str,
+)
+def test_a_bad_query_is_refused(line, arguments, complaint):
+    with pytest.raises((ValueError, TypeError), match=complaint):
+        line.query(**arguments)
+
+
+@pytest.mark.parametrize("search", ["query_radius", "count"])
+@pytest.mark.parametrize("r", [-1, np.nan, [1, 2, 3], [1, np.nan], None, "far"], ids=str)
+def test_a_bad_radius_is_refused(line, search, r):
+    with pytest.raises((ValueError, TypeError), match=r"\br\b|radius"):
+        getattr(line, search)([[1.0], [2.0]], r)

@@ -1,0 +1,74 @@
+"""The same bits from every instruction set, and a portable path that compiles for Arm."""
+
+import hashlib
+import json
+
+import pytest
+from llvmlite import binding
+
+import nearkin
+from tests.index import hard_data as data
+from tests.index.programs import run
+from tests.index.promise import PATHS, flat
+from tests.index.targets import TARGETS, VARIANTS
+
+SEARCHES = [
+    *[(path, options) for path in PATHS for options in [{}, {"w": [0.3] * 37}]],
+    ("brute", {"p": 1}),
+    ("kd_tree", {"p": 2.5}),
+]
+FINGERPRINTS = """
+import json, sys
+from tests.index.test_targets import fingerprints
+print(json.dumps(fingerprints(json.loads(sys.argv[1]))))
+"""
+
+
+def fingerprints(searches):
+    """A hash of the answers to each search on each of a few data sets."""
+    hashes = {}
+    for kind in [data.normal, data.tenths, data.black_and_white, data.tiny_and_huge]:
+        points, queries = data.make(kind, data.SHAPES["wide"])
+        for path, options in searches:
+            index = nearkin.Index(points, algorithm=path, **options)
+            answer = index.query(queries, k=20)
+            hits = index.query_radius(queries, answer.distances[:, -1])
+            whole = b"".join(part.tobytes() for part in (*answer, *flat(hits)))
+            hashes[f"{kind.__name__} {path} {list(options)}"] = hashlib.sha256(whole).hexdigest()
+    return hashes
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_another_instruction_set_gives_the_same_bits(target):
+    searches = [("brute", {})] if target in VARIANTS else SEARCHES
+    theirs = run(FINGERPRINTS, json.dumps(searches), **TARGETS[target])
+    assert json.loads(theirs) == fingerprints(searches)
+
+
+def test_the_portable_kernels_compile_for_arm():
+    binding.initialize_all_targets()
+    try:
+        binding.Target.from_triple("aarch64-unknown-linux-gnu")
+    except RuntimeError:
+        pytest.skip("this build of llvmlite cannot generate Arm code")
+    # An instruction that Arm lacks ends the process in the code generator.
+    program = """
+import gc, re
+from llvmlite import binding
+from nearkin.engine.jit import kernel
+from tests.index.test_targets import SEARCHES, fingerprints
+
+fingerprints(SEARCHES)
+binding.initialize_all_targets()
+binding.initialize_all_asmprinters()
+arm = binding.Target.from_triple("aarch64-unknown-linux-gnu").create_target_machine(opt=1)
+for entry in [each for each in gc.get_objects() if isinstance(each, kernel)]:
+    for compiled in entry._compiled.values():
+        source = str(compiled.library._get_module_for_linking())
+        assert "llvm.x86" not in source
+        module = binding.parse_assembly(re.sub(r"(?m)^target .*", "", source))
+        print(bool(re.search(r"\\bx30\\b", arm.emit_assembly(module))))
+"""
+    has_arm_registers = run(program, **TARGETS["portable"]).split()
+    assert len(has_arm_registers) >= 4
+    assert set(has_arm_registers) == {"True"}
