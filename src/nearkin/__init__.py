@@ -4,6 +4,20 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from nearkin.estimators.classifiers import KNeighborsClassifier as KNeighborsClassifier
+    from nearkin.estimators.classifiers import (
+        RadiusNeighborsClassifier as RadiusNeighborsClassifier,
+    )
+    from nearkin.estimators.regressors import KNeighborsRegressor as KNeighborsRegressor
+    from nearkin.estimators.regressors import RadiusNeighborsRegressor as RadiusNeighborsRegressor
+    from nearkin.estimators.unsupervised import KNeighborsTransformer as KNeighborsTransformer
+    from nearkin.estimators.unsupervised import LocalOutlierFactor as LocalOutlierFactor
+    from nearkin.estimators.unsupervised import NearestNeighbors as NearestNeighbors
+    from nearkin.estimators.unsupervised import (
+        RadiusNeighborsTransformer as RadiusNeighborsTransformer,
+    )
+    from nearkin.estimators.unsupervised import kneighbors_graph as kneighbors_graph
+    from nearkin.estimators.unsupervised import radius_neighbors_graph as radius_neighbors_graph
     from nearkin.index import Index as Index
     from nearkin.index import distance as distance
     from nearkin.loading import load as load
@@ -13,6 +27,16 @@ _HOMES = {
     "Index": "index",
     "distance": "index",
     "load": "loading",
+    "KNeighborsClassifier": "estimators.classifiers",
+    "RadiusNeighborsClassifier": "estimators.classifiers",
+    "KNeighborsRegressor": "estimators.regressors",
+    "RadiusNeighborsRegressor": "estimators.regressors",
+    "KNeighborsTransformer": "estimators.unsupervised",
+    "LocalOutlierFactor": "estimators.unsupervised",
+    "NearestNeighbors": "estimators.unsupervised",
+    "RadiusNeighborsTransformer": "estimators.unsupervised",
+    "kneighbors_graph": "estimators.unsupervised",
+    "radius_neighbors_graph": "estimators.unsupervised",
 }
 __all__ = list(_HOMES)
 

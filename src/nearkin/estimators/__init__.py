@@ -1,0 +1,1 @@
+"""scikit-learn's neighbours estimators, on the exact engine and with fair votes."""

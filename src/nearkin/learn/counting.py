@@ -1,0 +1,285 @@
+"""The kernels that share out a query's k places and count its votes.
+
+A voter is a stored row, or several identical ones. To spare memory and time in the common case,
+an empty array of per-voter numbers stands for all ones.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.learn._jit import inline, kernel
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+
+TIE = 1e-12
+"""Distances or votes this close, relative to their size, are equal: a sum in another order
+differs by about 1e-16 per term."""
+
+UNIFORM, DISTANCE, INVERSE_SQUARE, TRIANGULAR, GAUSSIAN, GIVEN = range(6)
+
+
+class Lists(NamedTuple):
+    """The voters near some queries, nearest first: query q has `offsets[q]:offsets[q + 1]`."""
+
+    offsets: Ints
+    distances: Floats
+    voters: Ints
+    """A number from `nobody` up marks an empty entry."""
+    nobody: int
+    places: Floats
+    """How many of the k places each voter takes."""
+
+
+class Rule(NamedTuple):
+    """Who has a vote, and how it falls off with distance."""
+
+    k: float
+    fair: bool
+    weighting: int
+    radius: float
+    """Where the triangular weight reaches zero; if negative, just past the k-th distance."""
+    given: Floats
+    """The weight of each entry of the lists, for the weighting GIVEN."""
+
+
+class Seats(NamedTuple):
+    """One query's result: entries before `tied` vote in full, and those up to `stop` in part."""
+
+    tied: int
+    stop: int
+    share: float
+    filled: bool
+    nearest: float
+    radius: float
+
+
+class Tally(NamedTuple):
+    """What voters say about a class: voter v has the cells `offsets[v]:offsets[v + 1]`."""
+
+    offsets: Ints
+    """Empty if voter v has just cell v."""
+    labels: NDArray[np.int32]
+    votes: Floats
+    places: Floats
+
+
+class Moments(NamedTuple):
+    """What voters say about a number."""
+
+    votes: Floats
+    means: Floats
+    variances: Floats
+    """Empty for all zeros."""
+
+
+class Classes(NamedTuple):
+    """How many training rows each class has, as each query sees it."""
+
+    sizes: Floats
+    groups: Ints
+    """The group left out for each query; empty if there is none."""
+    members: Tally
+    """The classes within each group."""
+
+
+@inline
+def _or_one(numbers: Floats, at: int) -> float:
+    return numbers[at] if len(numbers) else 1.0  # type: ignore[no-any-return]
+
+
+@inline
+def _cells(tally: Tally, voter: int) -> tuple[int, int]:
+    if len(tally.offsets):
+        return tally.offsets[voter], tally.offsets[voter + 1]
+    return voter, voter + 1
+
+
+@inline
+def _places(lists: Lists, entry: int) -> float:
+    voter = lists.voters[entry]
+    return _or_one(lists.places, voter) if voter < lists.nobody else 0.0
+
+
+@inline
+def _seat(lists: Lists, query: int, rule: Rule) -> Seats:
+    start, end = lists.offsets[query], lists.offsets[query + 1]
+    enough = rule.k * (1 - TIE)
+    last, taken, most, nearest = start - 1, 0.0, 0.0, 0.0
+    for entry in range(start, end):
+        taken += _places(lists, entry)
+        if taken > most + 0.5:  # a voter takes no place or at least one
+            if most == 0:
+                nearest = lists.distances[entry]
+            last, most = entry, taken
+            if taken >= enough:
+                break
+    if last < start:
+        return Seats(start, start, 0.0, False, 0.0, 0.0)
+
+    kth = lists.distances[last]
+    tied, stop, rivals = last, last + 1, _places(lists, last)
+    while rule.fair and tied > start and lists.distances[tied - 1] >= kth * (1 - TIE):
+        tied -= 1
+        rivals += _places(lists, tied)
+    left = rule.k - (most - rivals)
+    while rule.fair and stop < end and lists.distances[stop] <= kth * (1 + TIE):
+        rivals += _places(lists, stop)
+        stop += 1
+    radius = kth * (1 + 1 / rule.k) if rule.radius < 0 else rule.radius
+    return Seats(tied, stop, min(left / rivals, 1.0), most >= enough, nearest, radius)
+
+
+@inline
+def _falloff(rule: Rule, seats: Seats, entry: int, distance: float) -> float:
+    if rule.weighting == UNIFORM:
+        return 1.0
+    if rule.weighting == GIVEN:
+        return rule.given[entry]  # type: ignore[no-any-return]
+    if rule.weighting in (DISTANCE, INVERSE_SQUARE):
+        # Relative to the nearest, so that nothing overflows and a zero distance takes all.
+        ratio = 1.0 if distance <= seats.nearest else seats.nearest / distance
+        return ratio if rule.weighting == DISTANCE else ratio * ratio
+    reach = distance / seats.radius if distance > 0 else 0.0
+    return max(1 - reach, 0.0) if rule.weighting == TRIANGULAR else math.exp(-2 * reach * reach)
+
+
+@inline
+def _add(total: float, lost: float, term: float) -> tuple[float, float]:
+    """Knuth's two-sum: keeping what rounding loses makes a total independent of its order."""
+    new = total + term
+    kept = new - total
+    return new, lost + ((total - (new - kept)) + (term - kept))
+
+
+@kernel
+def find_cut_short(lists: Lists, rule: Rule, out: Ints) -> int:
+    """List the queries for which a voter beyond the end of their list might have a place."""
+    count = 0
+    for query in range(len(lists.offsets) - 1):
+        end, seats = lists.offsets[query + 1], _seat(lists, query, rule)
+        wants_more = not seats.filled or (rule.fair and seats.stop == end)
+        out[count] = query
+        count += wants_more and lists.distances[end - 1] < math.inf
+    return count
+
+
+@kernel
+def elect(
+    lists: Lists, rule: Rule, tally: Tally, classes: Classes, winners: Ints, shares: Floats
+) -> None:
+    """Find each query's class, or -1 if nobody votes.
+
+    `shares` gets a column per class, or the winner's share alone if it has one column.
+    """
+    n_classes = len(classes.sizes)
+    votes, lengths = np.empty(n_classes), np.empty(n_classes)
+    seen_by, seen = np.empty(n_classes, np.int64), np.empty(n_classes + 1, np.int64)
+    for label in range(n_classes):
+        votes[label], lengths[label], seen_by[label] = 0.0, 0.0, -1
+
+    for query in range(len(winners)):
+        seats, n_seen, total = _seat(lists, query, rule), 0, 0.0
+        for entry in range(lists.offsets[query], seats.stop):
+            voter, distance = lists.voters[entry], lists.distances[entry]
+            share = 1.0 if entry < seats.tied else seats.share
+            weight = share * _falloff(rule, seats, entry, distance)
+            if voter >= lists.nobody or weight == 0:
+                continue
+            first, stop = _cells(tally, voter)
+            for cell in range(first, stop):
+                label, vote = tally.labels[cell], weight * _or_one(tally.votes, cell)
+                total += vote
+                votes[label] += vote
+                lengths[label] += share * distance * _or_one(tally.places, cell)
+                seen[n_seen] = label
+                n_seen += seen_by[label] != query
+                seen_by[label] = query
+
+        winner, most, second = -1, 0.0, 0.0
+        for i in range(n_seen):
+            vote = votes[seen[i]]
+            winner = seen[i] if vote > most else winner
+            most, second = max(most, vote), max(second, min(most, vote))
+        winning = most / total if winner >= 0 else 0.0
+        if winner >= 0 and second >= most * (1 - TIE):
+            winner = _break_tie(seen, n_seen, votes, most, lengths, rule.fair, classes, query)
+            if rule.fair or votes[winner] < most:
+                winning = np.nextafter(winning, 2.0)
+        winners[query] = winner
+
+        for i in range(n_seen):
+            label = seen[i]
+            if shares.shape[1] > 1 and votes[label] > 0:
+                shares[query, label] = votes[label] / total
+            votes[label], lengths[label] = 0.0, 0.0
+        shares[query, max(winner, 0) if shares.shape[1] > 1 else 0] = winning
+
+
+@inline
+def _break_tie(
+    seen: Ints,
+    n_seen: int,
+    votes: Floats,
+    most: float,
+    lengths: Floats,
+    fair: bool,
+    classes: Classes,
+    query: int,
+) -> int:
+    """Of the classes with the most votes: the nearest, then the largest, then the first."""
+    enough, shortest = most * (1 - TIE), math.inf
+    for i in range(n_seen):
+        shortest = min(shortest, lengths[seen[i]] if votes[seen[i]] >= enough else math.inf)
+    winner, largest = -1, 0.0
+    for i in range(n_seen):
+        label = seen[i]
+        if votes[label] < enough or (fair and lengths[label] > shortest + abs(shortest) * TIE):
+            continue
+        size = classes.sizes[label] if fair else 0.0
+        if fair and len(classes.groups):
+            first, stop = _cells(classes.members, classes.groups[query])
+            for cell in range(first, stop):
+                if classes.members.labels[cell] == label:
+                    size -= _or_one(classes.members.votes, cell)
+        if winner < 0 or size > largest or (size == largest and label < winner):
+            winner, largest = label, size
+    return winner
+
+
+@kernel
+def average(lists: Lists, rule: Rule, moments: Moments, means: Floats, spreads: Floats) -> None:
+    """Find each query's weighted mean, or NaN if nobody votes; and its spread, given room."""
+    for query in range(len(means)):
+        seats, mean = _seat(lists, query, rule), 0.0
+        for second_pass in range(2 if len(spreads) else 1):
+            votes = votes_lost = total = total_lost = 0.0
+            for entry in range(lists.offsets[query], seats.stop):
+                voter = lists.voters[entry]
+                if voter >= lists.nobody:
+                    continue
+                vote = 1.0 if entry < seats.tied else seats.share
+                vote *= _falloff(rule, seats, entry, lists.distances[entry])
+                vote *= _or_one(moments.votes, voter)
+                term = moments.means[voter]
+                if second_pass:
+                    term = (term - mean) * (term - mean)
+                    term += moments.variances[voter] if len(moments.variances) else 0.0
+                votes, votes_lost = _add(votes, votes_lost, vote)
+                total, total_lost = _add(total, total_lost, vote * term)
+            result = (total + total_lost) / (votes + votes_lost)
+            if second_pass:
+                spreads[query] = 0.0 if result < 0 else math.sqrt(result)
+            else:
+                means[query] = mean = result
+
+
+@kernel
+def add_up(groups: Ints, terms: Floats, totals: Floats) -> None:
+    """Add each term to its group's total (column 0), and what rounding loses to column 1."""
+    for i in range(len(terms)):
+        group = groups[i]
+        totals[group, 0], totals[group, 1] = _add(totals[group, 0], totals[group, 1], terms[i])

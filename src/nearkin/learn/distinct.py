@@ -1,0 +1,119 @@
+"""Finding equal rows and equal labels in one pass."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.learn._jit import inline, kernel
+
+Ints = NDArray[np.int64]
+
+_SORT_BELOW = 20_000  # for fewer labels, NumPy's sort is too quick to be worth a compile
+_SKETCH_WORDS = 32  # words read per row; fewer is quicker, and mistakes more rows for twins
+_SKETCH_BITS = 12  # 2**12 counters estimate within about 2%
+_ODD = np.uint64(0x9E3779B97F4A7C15)
+
+
+def encode(labels: Any) -> tuple[NDArray[Any], Ints]:
+    """The distinct labels in order, and the place of each label among them."""
+    labels = np.asarray(labels)
+    if labels.dtype.kind == "O":
+        return _encode_objects(labels.tolist())
+    if len(labels) < _SORT_BELOW or labels.dtype.kind == "T":
+        return np.unique(labels, return_inverse=True)
+    firsts, numbers = distinct_rows(labels[:, None])
+    classes, places = np.unique(labels[firsts], return_inverse=True)
+    return classes, places.take(numbers)
+
+
+def _encode_objects(labels: list[Any]) -> tuple[NDArray[Any], Ints]:
+    distinct = set(labels)
+    try:
+        classes = sorted(distinct)
+    except TypeError:  # no order of their own, as with mixed types or an Enum
+        classes = sorted(distinct, key=lambda label: (type(label).__name__, str(label)))
+    places = {label: place for place, label in enumerate(classes)}
+    codes = np.fromiter(map(places.__getitem__, labels), np.int64, len(labels))
+    return np.fromiter(classes, object, len(classes)), codes
+
+
+def distinct_rows(rows: NDArray[Any]) -> tuple[Ints, NDArray[np.int32]]:
+    """The first of each set of rows with the same bits, and the number of each row's set."""
+    slots = np.zeros(1 << (2 * len(rows)).bit_length(), np.int32)
+    firsts, numbers = np.empty(len(rows), np.int64), np.empty(len(rows), np.int32)
+    count = _number(_words(rows), slots, firsts, numbers)
+    return firsts[:count], numbers
+
+
+def fingerprints(rows: NDArray[Any]) -> NDArray[np.uint64]:
+    """A hash of each row."""
+    hashes = np.empty(len(rows), np.uint64)
+    _hash_rows(_words(rows), hashes)
+    return hashes
+
+
+def mean_copies(rows: NDArray[Any]) -> float:
+    """About how many copies of itself the average row has, counting itself.
+
+    This is a count sketch: each row adds its hashed sign to a hashed counter, so that copies add
+    up and strangers cancel. Unlike a sample, it gives the same estimate in any row order.
+    """
+    words, counters = _words(rows), np.zeros(1 << _SKETCH_BITS, np.int64)
+    # An odd step meets both halves of 64-bit values.
+    _sketch(words, words.shape[1] // _SKETCH_WORDS | 1, counters)
+    return float(counters @ counters) / len(rows)
+
+
+def _words(rows: NDArray[Any]) -> NDArray[np.uint32]:
+    """The bits of each row in one layout, so that each kernel compiles once."""
+    raw = np.ascontiguousarray(rows).view(np.uint8)
+    if padding := -raw.shape[1] % 4:
+        raw = np.pad(raw, [(0, 0), (0, padding)])
+    words = np.require(raw.view(np.uint32), requirements="A")
+    words.flags.writeable = False
+    return words
+
+
+@inline
+def _hash(words: NDArray[np.uint32], row: int, step: int) -> Any:
+    state = _ODD
+    for word in range(0, words.shape[1], step):
+        state = (state ^ (state >> np.uint64(29)) ^ np.uint64(words[row, word])) * _ODD
+    return (state ^ (state >> np.uint64(32))) * _ODD
+
+
+@kernel
+def _hash_rows(words: NDArray[np.uint32], hashes: NDArray[np.uint64]) -> None:
+    for row in range(len(words)):
+        hashes[row] = _hash(words, row, 1)
+
+
+@kernel
+def _sketch(words: NDArray[np.uint32], step: int, counters: Ints) -> None:
+    for row in range(len(words)):
+        top = np.int64(_hash(words, row, step) >> np.uint64(63 - _SKETCH_BITS))
+        counters[top >> 1] += 2 * (top & 1) - 1
+
+
+@kernel
+def _number(
+    words: NDArray[np.uint32], slots: NDArray[np.int32], firsts: Ints, numbers: NDArray[np.int32]
+) -> int:
+    """Open addressing; a slot holds a set's number plus one, or 0 while it is free."""
+    count, wrap = 0, len(slots) - 1
+    for row in range(len(words)):
+        slot = np.int64(_hash(words, row, 1) >> np.uint64(32)) & wrap
+        while slots[slot]:
+            first, difference = firsts[slots[slot] - 1], 0
+            for word in range(words.shape[1]):
+                difference |= words[row, word] ^ words[first, word]
+            if not difference:
+                break
+            slot = (slot + 1) & wrap
+        if not slots[slot]:
+            firsts[count] = row
+            count += 1
+            slots[slot] = count
+        numbers[row] = slots[slot] - 1
+    return count

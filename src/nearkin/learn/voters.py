@@ -1,0 +1,274 @@
+"""Voters: the training points, and the searches that find everyone with a place in a vote."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from nearkin.index import Index
+from nearkin.learn.counting import UNIFORM, Floats, Ints, Lists, Rule, find_cut_short
+from nearkin.learn.distinct import distinct_rows, encode, fingerprints, mean_copies
+from nearkin.learn.poll import ONES, Batch, Poll, Roll, Weights
+from nearkin.learn.targets import Labels
+from nearkin.results import Hits, Neighbors
+
+_BATCH = 1 << 22  # entries searched at once: larger is a little quicker, at 16 bytes each
+_WIDEN = 4  # how much longer a list is made when a tie runs past its end
+_MERGE_FROM_ROWS = 200  # with fewer rows, even a tie of all of them is cheap
+_MERGE_FROM_COPIES = 2  # with fewer copies of the average row, merging costs more than it saves
+_MASK_COST = 0.05  # preparing one row of a mask, against finding one more neighbour
+
+
+class Search(Protocol):
+    """What voting needs of an `Index`, or of anything that stands in for one."""
+
+    @property
+    def points(self) -> Any: ...
+
+    def __len__(self) -> int: ...
+
+    def query(self, queries: Any, k: int) -> Neighbors: ...
+
+    def query_radius(self, queries: Any, r: float) -> Hits: ...
+
+
+Find = Callable[[Any, int], Lists]
+"""Finds lists of a given width for a slice or an array of a poll's queries."""
+
+
+class Voters:
+    """Training points, ready to be polled.
+
+    `points` is a 2-D array, indexed with `options`, or else a finished search. Where many rows of
+    an array are identical, each set of them becomes one voter, so that their ties cost nothing.
+    """
+
+    def __init__(
+        self,
+        points: NDArray[Any] | Search,
+        *,
+        ties: str = "fair",
+        sample_weight: Floats | None = None,
+        **options: Any,
+    ) -> None:
+        if ties not in ("fair", "first"):
+            raise ValueError(f"ties is {ties!r}; expected 'fair' or 'first'")
+        self.fair = ties == "fair"
+        self._options = options
+        self._size = len(points)
+        self._roll = Roll(len(points))
+        self._index: Search | None = None
+        if not isinstance(points, np.ndarray):
+            self._search = self._index = points
+        elif self.fair and _worth_merging(points, options):
+            firsts, numbers = distinct_rows(points)
+            # An order that the rows' own does not affect keeps every sum the same to the bit.
+            order = fingerprints(points[firsts]).argsort()
+            self._search = Index(points[firsts[order]], **options)
+            self._roll = Roll(len(order), voters=order.argsort().take(numbers))
+        else:
+            self._search = self._index = Index(points, **options)
+        self.weigh(sample_weight)
+
+    def weigh(self, sample_weight: Floats | None) -> None:
+        """Give each row a weight of zero or more; `Roll` says what that means."""
+        self._rows = Roll(len(self), sample_weight)
+        self._roll = replace(self._roll, weights=sample_weight)
+        places = self._roll.places
+        self._least_places = max(places.min(), 1.0) if len(places) else 1.0
+
+    def __len__(self) -> int:
+        return self._size
+
+    @property
+    def points(self) -> Any:
+        """The training points, in row order."""
+        points, voters = self._search.points, self._roll.voters
+        return points if voters is None else points[voters]
+
+    @property
+    def index(self) -> Any:
+        """A search over all the rows, none merged."""
+        if self._index is None:
+            self._index = Index(self.points, **self._options)
+        return self._index
+
+    def with_ties(self, ties: str) -> "Voters":
+        """These voters under another rule for ties."""
+        if self.fair == (ties == "fair"):
+            return self
+        source = self.points if self._options else self.index
+        return Voters(source, ties=ties, sample_weight=self._roll.weights, **self._options)
+
+    def poll(self, queries: Any, k: int) -> Poll:
+        """The k nearest rows of each row of `queries`, and all that tie with the last."""
+        _check_k(k, len(self))
+        roll, size = self._roll, queries.shape[0]
+
+        def find(which: Any, width: int) -> Lists:
+            return _lists(*self._search.query(queries[which], width), roll)
+
+        return Poll(size, k, roll, self.fair, partial(self._settle, find, size, k, 0))
+
+    def poll_left_out(
+        self, k: int, rows: ArrayLike | None = None, groups: ArrayLike | None = None
+    ) -> Poll:
+        """Poll for training rows (by default all), each as if its group had never been there.
+
+        Without `groups`, each row is a group of its own.
+        """
+        codes = None if groups is None else _group_codes(groups, len(self))
+        sizes = np.ones(1, np.int64) if codes is None else np.bincount(codes)
+        _check_k(k, len(self) - sizes.max(), " besides those left out")
+        asked = np.arange(len(self)) if rows is None else np.arange(len(self))[np.asarray(rows)]
+        left_out = _LeftOut(self._search, self._roll, codes)
+
+        def settle(which: Ints, mask: NDArray[np.bool_] | None = None) -> Iterator[Batch]:
+            def find(some: Any, width: int) -> Lists:
+                return left_out.find(asked[which[some]], width, mask)
+
+            for some, lists in self._settle(find, len(which), k, 1):
+                yield Batch(which[some], lists)
+
+        def batches() -> Iterator[Batch]:
+            # A search can look past a small group, but is better off never seeing a large one.
+            rest = np.ones(len(asked), bool)
+            if codes is not None and isinstance(self._search, Index):
+                own = codes[asked]
+                for group in np.flatnonzero(sizes**2 > _MASK_COST * len(self) + k * k):
+                    rest &= (others := own != group)
+                    yield from settle(np.flatnonzero(~others), left_out.owners != group)
+            yield from settle(np.flatnonzero(rest))
+
+        return Poll(len(asked), k, left_out.roll, self.fair, batches, asked)
+
+    def poll_within(self, queries: Any, radius: float) -> Poll:
+        """The rows within a radius of each query; None asks for each row, without itself."""
+        rows = np.arange(len(self)) if queries is None else None
+        points, roll = self.points if queries is None else queries, self._rows
+        size = points.shape[0]
+
+        def batches() -> Iterator[Batch]:
+            start, step = 0, max(_BATCH // len(self), 256)
+            while start < size:
+                which = slice(start, start + step)
+                hits = self.index.query_radius(points[which], radius)
+                if rows is not None:
+                    hits.indices[hits.indices == rows[which].repeat(np.diff(hits.offsets))] = size
+                lists = Lists(hits.offsets, hits.distances, hits.indices, roll.size, roll.places)
+                yield Batch(which, lists)
+                start += step
+                step = max(1, min(16 * step, step * _BATCH // (len(hits.indices) + 1)))
+
+        return Poll(size, math.inf, roll, self.fair, batches, rows, float(radius))
+
+    def explain(
+        self, point: ArrayLike, k: int, weights: Weights = None
+    ) -> tuple[Ints, Floats, Floats]:
+        """The rows with a place in one point's vote, their distances and their parts of it."""
+        *_, (_, lists) = self.poll(np.reshape(point, (1, -1)), k).batches()
+        rows, distances = lists.voters, lists.distances
+        if self._roll.voters is not None:
+            by_voter = np.full(self._roll.size, math.inf)
+            by_voter[rows] = distances
+            by_row = by_voter[self._roll.voters]
+            rows = np.flatnonzero(by_row < math.inf)
+            rows = rows[by_row[rows].argsort(kind="stable")]
+            distances = by_row[rows]
+
+        # With each row a class of its own, the shares of the classes are those of the rows.
+        own = np.arange(len(rows))
+        roll = Roll(len(rows), None if self._roll.weights is None else self._roll.weights[rows])
+        batch = Batch(slice(None), _lists(distances[None], own[None], roll))
+        poll, labels = Poll(1, k, roll, self.fair, lambda: [batch]), Labels(own)
+        seated = labels.shares(poll)[0] > 0
+        return rows[seated], distances[seated], labels.shares(poll, k, weights)[0, seated]
+
+    def _settle(self, find: Find, size: int, k: int, spare: int) -> Iterator[Batch]:
+        """Search, and search further for each query whose list may have been cut short."""
+        rule = Rule(float(k), self.fair, UNIFORM, -1.0, ONES)
+        limit = self._roll.size
+        width = min(math.ceil(k / self._least_places) + self.fair + spare, limit)
+        pending: Ints | None = None
+        while size:
+            step, unsettled = max(_BATCH // width, 1), []
+            for start in range(0, size, step):
+                which = slice(start, start + step) if pending is None else pending[start:][:step]
+                lists = find(which, width)
+                yield Batch(which, lists)
+                short = np.empty(len(lists.offsets), np.int64)
+                if width < limit and (count := find_cut_short(lists, rule, short)):
+                    unsettled.append(short[:count] + start)
+            if not unsettled:
+                return
+            again = np.concatenate(unsettled)
+            pending = again if pending is None else pending[again]
+            size, width = len(again), min(width * _WIDEN, limit)
+
+
+class _LeftOut:
+    """Finds the lists of training rows, and takes each row's group out of its list."""
+
+    def __init__(self, search: Search, roll: Roll, groups: Ints | None) -> None:
+        self._search: Any = search
+        self._points, self._size = search.points, roll.size
+        self._voters = np.arange(roll.size) if roll.voters is None else roll.voters
+        self._groups = np.arange(len(self._voters)) if groups is None else groups
+        self.roll = Roll(roll.size, roll.weights, groups=groups)
+        self.owners = self._groups
+        """The group that holds all of a voter's rows, or -1."""
+        if roll.voters is not None:
+            # One canceller for the rows that a group and a voter have in common.
+            keys = self._groups * roll.size + roll.voters
+            self._keys, pairs = np.unique(keys, return_inverse=True)
+            size = roll.size + len(self._keys)
+            self.roll = Roll(size, roll.weights, roll.voters, groups, roll.size + pairs)
+            self.owners = np.empty(roll.size, np.int64)
+            self.owners[roll.voters] = self._groups
+            self.owners[roll.voters[self.owners[roll.voters] != self._groups]] = -1
+
+    def find(self, rows: Ints, width: int, mask: NDArray[np.bool_] | None) -> Lists:
+        options = {} if mask is None else {"mask": mask}
+        distances, voters = self._search.query(self._points[self._voters[rows]], width, **options)
+        groups, nobody = self._groups[rows, None], self.roll.size
+        absent = (voters >= self._size) | (self.owners.take(voters, mode="clip") == groups)
+        voters[absent] = nobody
+        if self.roll.cancellers is not None:
+            keys = groups * self._size + voters
+            pairs = self._keys.searchsorted(keys)
+            shared = ~absent & (self._keys.take(pairs, mode="clip") == keys)
+            voters = np.stack([np.where(shared, self._size + pairs, nobody), voters], axis=2)
+            distances = distances.repeat(2, axis=1)
+        return _lists(distances, voters, self.roll)
+
+
+def _lists(distances: Floats, voters: Ints, roll: Roll) -> Lists:
+    offsets = np.arange(0, distances.size + 1, distances.shape[1])
+    return Lists(offsets, distances.ravel(), voters.ravel(), roll.size, roll.places)
+
+
+def _worth_merging(points: NDArray[Any], options: dict[str, Any]) -> bool:
+    # These metrics would take their scales from the distinct points alone.
+    unscaled = options.get("V") is None and options.get("VI") is None
+    if unscaled and options.get("metric") in ("seuclidean", "mahalanobis"):
+        return False
+    if points.ndim != 2 or points.dtype.kind not in "biuf" or not points.size:
+        return False
+    return len(points) >= _MERGE_FROM_ROWS and mean_copies(points) >= _MERGE_FROM_COPIES
+
+
+def _group_codes(groups: ArrayLike, size: int) -> Ints:
+    if np.shape(groups) != (size,):
+        raise ValueError(
+            f"groups has shape {np.shape(groups)}; expected one for each of {size} rows"
+        )
+    return encode(groups)[1]
+
+
+def _check_k(k: int, rows: int, detail: str = "") -> None:
+    if not 1 <= k <= rows:
+        raise ValueError(f"k is {k}, with {rows} training rows{detail}; choose from 1 to {rows}")

@@ -1,0 +1,159 @@
+"""Polls and targets against votes worked out from the definition."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from nearkin.learn import WEIGHTINGS, Labels, Values, Voters, score_grid
+from nearkin.learn import voters as voters_module
+from tests.learn import ballot
+
+
+@st.composite
+def elections(draw):
+    """Tables from all-distinct to nearly all-identical rows, some large enough to be merged."""
+    rng = np.random.default_rng(draw(st.integers(0, 2**32)))
+    n, levels = draw(st.sampled_from([14, 60, 240])), draw(st.sampled_from([2, 3, 9, 10**6]))
+    weights = [None, rng.integers(0, 4, n).astype(float), rng.uniform(0.1, 3, n)]
+    return {
+        "points": rng.integers(0, levels, (n, 2)) / 10,
+        "queries": rng.integers(0, 2 * levels, (6, 2)) / 20,
+        "labels": rng.integers(0, draw(st.sampled_from([2, 3, 12])), n),
+        "values": rng.normal(size=n),
+        "groups": [None, rng.integers(0, n // 2, n), np.arange(n) % 3][draw(st.integers(0, 2))],
+        "k": draw(st.integers(1, 8)),
+        "weights": draw(st.sampled_from(WEIGHTINGS)),
+        "ties": draw(st.sampled_from(["fair", "fair", "first"])),
+        "sample_weight": weights[draw(st.sampled_from([0, 0, 1, 2]))],
+    }
+
+
+def assert_agrees(case, voters, poll, queries, present):
+    labels, values, rule = (
+        Labels(case["labels"]),
+        Values(case["values"]),
+        (case["k"], case["weights"]),
+    )
+    winners, confidence = labels.vote(poll, *rule)
+    shares = labels.shares(poll, *rule)
+    means, spreads = values.average(poll, *rule)
+    assert np.array_equal(winners, shares.argmax(axis=1))
+    assert np.array_equal(confidence, shares.max(axis=1))
+    for i, (query, rows) in enumerate(zip(queries, present, strict=True)):
+        # The last bit of a distance decides who is "first", and is the search's own concern.
+        found = voters.index.query(query, len(voters))
+        distances = found.distances[0, found.indices[0].argsort()][rows]
+        np.testing.assert_allclose(distances, ballot.distances_to(case["points"][rows], query))
+        weight = None if case["sample_weight"] is None else case["sample_weight"][rows]
+        terms = *rule, case["ties"], weight
+        winner, expected = ballot.classify(distances, case["labels"][rows], *terms)
+        assert labels.classes[winners[i]] == winner
+        assert shares[i] == pytest.approx([expected.get(c, 0) for c in labels.classes], abs=1e-12)
+        mean, spread = ballot.regress(distances, case["values"][rows], *terms)
+        assert means[i] == pytest.approx(mean, abs=1e-12)
+        assert spreads[i] == pytest.approx(spread, abs=1e-6)
+
+
+def enrol(case):
+    return Voters(case["points"], ties=case["ties"], sample_weight=case["sample_weight"])
+
+
+@settings(max_examples=200, deadline=None, derandomize=True)
+@given(elections(), st.integers(0, 4))
+def test_votes_follow_the_definition(case, spare):
+    voters, queries = enrol(case), case["queries"]
+    poll = voters.poll(queries, case["k"] + spare).keep()
+    assert_agrees(case, voters, poll, queries, [slice(None)] * len(queries))
+
+
+@settings(max_examples=200, deadline=None, derandomize=True)
+@given(elections())
+def test_leaving_rows_out_equals_never_having_had_them(case):
+    voters, rows = enrol(case), np.array([9, 0, 3, 13, 4, 5])
+    groups = np.arange(len(voters)) if case["groups"] is None else case["groups"]
+    poll = voters.poll_left_out(8, rows, case["groups"]).keep()
+    assert_agrees(case, voters, poll, case["points"][rows], groups != groups[rows, None])
+
+
+@settings(max_examples=60, deadline=None, derandomize=True)
+@given(elections())
+def test_explain_lists_each_row_with_its_part(case):
+    case["ties"], query = "fair", case["queries"][0]
+    rows, distances, parts = enrol(case).explain(query, case["k"], case["weights"])
+    expected = ballot.distances_to(case["points"], query)
+    votes, _ = ballot.row_weights(
+        expected, case["k"], case["weights"], "fair", case["sample_weight"]
+    )
+    assert set(rows[parts > 0]) == set(np.flatnonzero(votes))
+    assert parts == pytest.approx(votes[rows] / votes.sum())
+    assert distances == pytest.approx(np.sort(expected[rows]))
+
+
+@pytest.mark.parametrize("levels", [3, 30])
+@pytest.mark.parametrize("weights", WEIGHTINGS)
+def test_row_order_changes_no_bit(levels, weights):
+    rng = np.random.default_rng(0)
+    points, queries = rng.integers(0, levels, (2, 400, 2)).astype(float)
+    labels, values = rng.integers(0, 3, 400), rng.normal(size=400)
+
+    def results(order):
+        voters = Voters(points[order])
+        poll, own = voters.poll(queries, 6).keep(), voters.poll_left_out(6)
+        targets = Labels(labels[order]), Values(values[order])
+        grids = [score_grid(target, own, [1, 6], [weights]) for target in targets]
+        return targets[0].shares(poll, 6, weights), *targets[1].average(poll, 6, weights), *grids
+
+    for one, other in zip(results(np.arange(400)), results(rng.permutation(400)), strict=True):
+        np.testing.assert_array_equal(one, other)
+
+
+def test_small_batches_change_nothing(monkeypatch):
+    rng = np.random.default_rng(1)
+    points, labels = rng.integers(0, 6, (150, 2)).astype(float), Labels(rng.integers(0, 3, 150))
+    voters = Voters(points)
+
+    def results():
+        polls = voters.poll(points + 0.5, 4), voters.poll_left_out(4, groups=np.arange(150) // 7)
+        return [
+            labels.shares(poll) for poll in (*polls, voters.poll_within(np.tile(points, (4, 1)), 1))
+        ]
+
+    whole = results()
+    monkeypatch.setattr(voters_module, "_BATCH", 100)
+    np.testing.assert_equal(results(), whole)
+
+
+def test_identical_rows_are_searched_once():
+    points = np.random.default_rng(2).normal(size=(100, 3))[np.arange(50_000) % 100]
+    poll = Voters(points).poll(points[:500] + 0.01, 10)
+    assert sum(len(lists.voters) for _, lists in poll.batches()) == 2 * 500
+
+
+def test_scores_and_errors_of_rows_left_out():
+    poll = Voters(np.array([[0.0], [1], [3], [7]])).poll_left_out(2)
+    labels, values = Labels(list("aabb")), Values([0, 2, 4, 10])
+    assert score_grid(labels, poll, [1, 2], ["uniform"]).tolist() == [[0.75], [0.75]]
+    assert labels.errors(poll, 2) == pytest.approx([0.5, 0.5, 2, 0.5])
+    assert values.errors(poll, 1).tolist() == [4, 4, 4, 36]
+    assert values.score(poll, 1) == pytest.approx(1 - 48 / 56)
+
+
+def test_no_queries_give_empty_results():
+    poll = Voters(np.eye(3)).poll(np.empty((0, 3)), 2)
+    assert Labels([1, 2, 2]).shares(poll).shape == (0, 2)
+    assert Values([1, 2, 2]).predict(poll).shape == (0,)
+
+
+def test_bad_requests_name_their_cause():
+    voters, labels = Voters(np.eye(3)), Labels([1, 2, 2])
+    with pytest.raises(ValueError, match="k is 3, with 2 training rows besides"):
+        voters.poll_left_out(3)
+    with pytest.raises(ValueError, match="groups has shape"):
+        voters.poll_left_out(1, groups=[1, 2])
+    with pytest.raises(ValueError, match="serves 1 to 1"):
+        labels.vote(voters.poll(np.eye(3), 1), 2)
+    with pytest.raises(ValueError, match="expected one of uniform"):
+        labels.vote(voters.poll(np.eye(3), 1), 1, "gauss")
+    with pytest.raises(ValueError, match="poll_left_out"):
+        labels.score(voters.poll(np.eye(3), 1))
