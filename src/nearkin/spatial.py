@@ -1,0 +1,326 @@
+"""SciPy's KDTree, as a face on Index."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from nearkin.index import Index
+from nearkin.results import Hits
+
+__all__ = ["KDTree", "cKDTree"]
+
+Floats = NDArray[np.float64]
+Rows = NDArray[np.int64]
+
+_ENTRY = np.dtype([("i", np.intp), ("j", np.intp), ("v", np.float64)], align=True)
+_SPARSE_TYPES = ("dok_matrix", "dok_array", "coo_matrix", "coo_array")
+_INDEXES_KEPT = 4  # One for each p in use: more would save rebuilding, and hold more memory.
+_RADII_COUNTED = 32  # Up to here a count for each radius is quicker than binning every pair.
+_PAIRS_HELD = 1 << 21  # Pairs binned at a time, which bounds the memory of `count_neighbors`.
+
+
+class KDTree:
+    """Exact neighbour search with the methods and conventions of `scipy.spatial.KDTree`.
+
+    The tree keeps its own copy of `data` and chooses its own layout, so `leafsize`,
+    `compact_nodes`, `copy_data` and `balanced_tree` change nothing. Nor does `eps`: answers are
+    always exact. Searches use every usable core unless `workers` says otherwise.
+
+    >>> tree = KDTree([[0, 0], [3, 4], [9, 9]])
+    >>> tree.query([3, 0], k=2)
+    (array([3., 4.]), array([0, 1]))
+    >>> tree.query_pairs(5)
+    {(0, 1)}
+    """
+
+    def __init__(
+        self,
+        data: ArrayLike,
+        leafsize: int = 10,
+        compact_nodes: bool = True,
+        copy_data: bool = False,
+        balanced_tree: bool = True,
+        boxsize: ArrayLike | None = None,
+    ) -> None:
+        shape = np.shape(data)
+        if len(shape) != 2:
+            raise ValueError(f"data must have the shape (n, m), one row a point, not {shape}")
+        if leafsize < 1:
+            raise ValueError(f"leafsize must be at least 1, not {leafsize}")
+        self.n, self.m = shape
+        self.leafsize = leafsize
+        # An Index needs a row. An empty tree gives it one, and masks it out of every search.
+        self._mask = None if self.n else np.zeros(1, bool)
+        self._euclidean = Index(data if self.n else np.zeros((1, self.m)), boxsize=boxsize)
+        self._indexes: dict[tuple[float, int | None], Index] = {}
+        self.boxsize = None if boxsize is None else np.full(self.m, boxsize, np.float64)
+
+    @cached_property
+    def data(self) -> Floats:
+        """The points, read-only."""
+        points = np.asarray(self._euclidean.points[: self.n], np.float64)
+        points.flags.writeable = False
+        return points
+
+    @cached_property
+    def mins(self) -> Floats:
+        """The least value in each column."""
+        return np.array(self.data.min(axis=0) if self.n else np.zeros(self.m))
+
+    @cached_property
+    def maxes(self) -> Floats:
+        """The greatest value in each column."""
+        return np.array(self.data.max(axis=0) if self.n else np.zeros(self.m))
+
+    def query(
+        self,
+        x: ArrayLike,
+        k: int | Sequence[int] = 1,
+        eps: float = 0.0,
+        p: float = 2.0,
+        distance_upper_bound: float = np.inf,
+        workers: int | None = None,
+    ) -> tuple[Any, Any]:
+        """The distances and rows of the `k` nearest points, or of the ranks that `k` lists.
+
+        Both have the leading shape of `x`, then an axis for the neighbours unless `k` is the
+        number 1. Only points nearer than `distance_upper_bound` count, and a missing neighbour
+        has the distance `inf` and the row `n`.
+        """
+        ranks, deepest = _ranks(k)
+        queries, shape = self._flat(x)
+        found = min(deepest, self.n)
+        if found and not distance_upper_bound <= 0:
+            bound = distance_upper_bound
+            distances, rows = self._index(p, workers).query(
+                queries, found, max_distance=bound if bound == np.inf else np.nextafter(bound, 0)
+            )
+        else:
+            distances, rows = np.empty((len(queries), 0)), np.empty((len(queries), 0), np.int64)
+
+        if ranks is not None or rows.shape[1] < deepest:
+            places = np.minimum(np.arange(deepest) if ranks is None else ranks - 1, rows.shape[1])
+            distances = np.pad(distances, [(0, 0), (0, 1)], constant_values=np.inf)[:, places]
+            rows = np.pad(rows, [(0, 0), (0, 1)], constant_values=self.n)[:, places]
+        if ranks is not None or deepest > 1:
+            shape += rows.shape[1:]
+        if not shape:
+            return distances.item(), rows[0, 0]
+        return distances.reshape(shape), rows.reshape(shape)
+
+    def query_ball_point(
+        self,
+        x: ArrayLike,
+        r: ArrayLike,
+        p: float = 2.0,
+        eps: float = 0.0,
+        workers: int | None = None,
+        return_sorted: bool | None = None,
+        return_length: bool = False,
+    ) -> Any:
+        """A list of the rows within `r` of a point; for many points, an array of such lists.
+
+        Sorted lists, the default for many points, go by row, and others nearest first.
+        `return_length` gives the lengths alone, without making the lists.
+        """
+        queries, shape = self._flat(x)
+        radii = np.broadcast_to(r, shape).ravel() if np.ndim(r) else r
+        index = self._index(p, workers)
+        if return_length:
+            return index.count(queries, radii, mask=self._mask).reshape(shape)[()]
+        hits = index.query_radius(queries, radii, mask=self._mask)
+        by_row = bool(shape) if return_sorted is None else return_sorted
+        lists = _lists(hits, self._by_row(hits) if by_row else hits.indices)
+        return np.fromiter(lists, object, len(hits)).reshape(shape) if shape else lists[0]
+
+    def query_ball_tree(
+        self, other: "KDTree", r: float, p: float = 2.0, eps: float = 0.0
+    ) -> list[list[int]]:
+        """For each point here, the sorted rows of `other` within `r` of it."""
+        other = self._partner(other)
+        hits = other._within(self.data, r, p)
+        return _lists(hits, other._by_row(hits))
+
+    def query_pairs(
+        self, r: float, p: float = 2.0, eps: float = 0.0, output_type: str = "set"
+    ) -> set[tuple[int, int]] | Rows:
+        """The pairs of rows (i, j), with i < j, within `r`: as a "set" or an "ndarray"."""
+        _check_output_type(output_type, "set", "ndarray")
+        hits = self._index(p).query_radius(None, r)
+        first, second = _owners(hits), hits.indices
+        once = np.flatnonzero(first < second)
+        first, second = first[once], second[once]
+        if output_type == "set":
+            return set(zip(first.tolist(), second.tolist(), strict=True))
+        return np.column_stack([first, second])
+
+    def count_neighbors(
+        self,
+        other: "KDTree",
+        r: ArrayLike,
+        p: float = 2.0,
+        weights: ArrayLike | tuple[ArrayLike | None, ArrayLike | None] | None = None,
+        cumulative: bool = True,
+    ) -> Any:
+        """How many pairs of a point here and a point of `other` lie within each radius in `r`.
+
+        With `weights`, a pair counts as the product of its points' weights; give one array for
+        each tree, or None for ones. With `cumulative=False`, `r` holds the upper edges of bins.
+        """
+        radii = np.atleast_1d(np.asarray(r, np.float64))
+        if radii.ndim > 1 or np.isnan(radii).any():
+            raise ValueError(f"r must be a number or a list of numbers, not {r!r}")
+        if not cumulative and (radii[1:] < radii[:-1]).any():
+            raise ValueError(f"with cumulative=False, r holds bin edges and must not fall: {r!r}")
+        if not isinstance(weights, tuple):
+            if weights is not None and other is not self:
+                raise ValueError("two trees need a tuple of weights, one array or None for each")
+            weights = (weights, weights)
+        other = self._partner(other)
+        mine, theirs = self._weights(weights[0]), other._weights(weights[1])
+
+        order = np.argsort(radii, kind="stable")
+        if mine is None and theirs is not None:
+            totals = self._bins(other.data, radii[order], p, theirs, None)
+        else:
+            totals = other._bins(self.data, radii[order], p, mine, theirs)
+        if cumulative:
+            totals[order] = totals.cumsum()
+        return totals if np.ndim(r) else totals.item()
+
+    def sparse_distance_matrix(
+        self, other: "KDTree", max_distance: float, p: float = 2.0, output_type: str = "dok_matrix"
+    ) -> Any:
+        """The distances, up to `max_distance`, from the points here to those of `other`.
+
+        `output_type` is "dok_matrix", "dok_array", "coo_matrix", "coo_array", "dict", or
+        "ndarray" for records with the fields i, j and v.
+        """
+        _check_output_type(output_type, *_SPARSE_TYPES, "dict", "ndarray")
+        hits = self._partner(other)._within(self.data, max_distance, p)
+        i, j, distances = _owners(hits), hits.indices, hits.distances
+        if output_type == "dict":
+            keys = zip(i.tolist(), j.tolist(), strict=True)
+            return dict(zip(keys, distances.tolist(), strict=True))
+        if output_type == "ndarray":
+            entries = np.empty(len(i), _ENTRY)
+            entries["i"], entries["j"], entries["v"] = i, j, distances
+            return entries
+
+        from scipy import sparse
+
+        layout, kind = output_type.split("_")
+        matrix = getattr(sparse, f"coo_{kind}")((distances, (i, j)), shape=(self.n, other.n))
+        return matrix.asformat(layout)
+
+    def _index(self, p: float, workers: int | None = None) -> Index:
+        if p == 2 and workers in (None, -1):
+            return self._euclidean
+        if (index := self._indexes.get((p, workers))) is None:
+            index = Index(self._euclidean.points, p=p, n_jobs=workers, boxsize=self.boxsize)
+            # Replaced whole, so that threads which share the tree never see it change.
+            self._indexes = dict([*self._indexes.items(), ((p, workers), index)][-_INDEXES_KEPT:])
+        return index
+
+    def _flat(self, x: ArrayLike) -> tuple[NDArray[Any], tuple[int, ...]]:
+        """The points of `x` as rows, and the shape in which they came."""
+        points = np.atleast_1d(x)
+        if points.shape[-1] != self.m:
+            raise ValueError(
+                f"x must consist of vectors of length {self.m} but has the shape {points.shape}"
+            )
+        return points.reshape(-1, self.m), points.shape[:-1]
+
+    def _partner(self, other: "KDTree") -> "KDTree":
+        """`other`, which may be SciPy's, as a tree in this one's box."""
+        if not all(hasattr(other, name) for name in ("data", "m", "boxsize")):
+            raise TypeError(f"other must be a KDTree, not {type(other).__name__}")
+        if other.m != self.m:
+            raise ValueError(f"the trees must have equal columns, not {self.m} and {other.m}")
+        if isinstance(other, KDTree) and np.array_equal(other.boxsize, self.boxsize):  # type: ignore[arg-type]
+            return other
+        return KDTree(other.data, boxsize=self.boxsize)
+
+    def _weights(self, weights: ArrayLike | None) -> Floats | None:
+        if weights is not None and np.shape(weights) != (self.n,):
+            raise ValueError(
+                f"a tree of {self.n} points needs {self.n} weights, not {np.shape(weights)}"
+            )
+        return None if weights is None else np.asarray(weights, np.float64)
+
+    def _within(self, points: Floats, r: float, p: float) -> Hits:
+        return self._index(p).query_radius(points, r, mask=self._mask)
+
+    def _by_row(self, hits: Hits) -> Rows:
+        """The hits' rows, sorted within each query by one sort of them all."""
+        lift = _owners(hits) * self.n
+        rows = lift + hits.indices
+        rows.sort()
+        rows -= lift
+        return rows
+
+    def _bins(
+        self, points: Floats, edges: Floats, p: float, weights: Floats | None, own: Floats | None
+    ) -> NDArray[Any]:
+        """The pairs of a given point and a stored one in each bin, weighted by `weights * own`."""
+
+        def count(radius: float) -> Rows:
+            if radius < 0:
+                return np.zeros(len(points), np.int64)
+            return self._index(p).count(points, radius, mask=self._mask)
+
+        totals = np.zeros(len(edges), np.int64 if weights is None else np.float64)
+        if own is None and len(edges) <= _RADII_COUNTED:
+            inner: Rows | int = 0
+            for place, outer in enumerate(map(count, edges)):
+                totals[place] = (
+                    (outer - inner).sum() if weights is None else (outer - inner) @ weights
+                )
+                inner = outer
+        elif len(edges):
+            for part in _parts(count(edges[-1])):
+                hits = self._within(points[part], edges[-1], p)
+                each = None if weights is None else weights[part].repeat(np.diff(hits.offsets))
+                if each is not None and own is not None:
+                    each *= own[hits.indices]
+                totals += np.bincount(edges.searchsorted(hits.distances), each, len(edges))
+        return totals
+
+
+cKDTree = KDTree
+
+
+def _ranks(k: Any) -> tuple[Rows | None, int]:
+    """The ranks if `k` lists them, and the deepest rank asked for."""
+    if type(k) is int and k >= 1:
+        return None, k
+    ranks = np.asarray(k)
+    numbers = ranks.dtype.kind in "iuf" and ranks.ndim <= 1 and ranks.size
+    if not (numbers and np.all((ranks >= 1) & (ranks < np.inf) & (ranks == np.floor(ranks)))):
+        raise ValueError(f"k must be an integer or a sequence of integers, from 1 up, not {k!r}")
+    return ranks.astype(np.int64) if ranks.ndim else None, int(ranks.max())
+
+
+def _check_output_type(given: str, *known: str) -> None:
+    if given not in known:
+        raise ValueError(f"output_type must be one of {', '.join(known)}, not {given!r}")
+
+
+def _owners(hits: Hits) -> Rows:
+    """The query of each hit."""
+    return np.arange(len(hits)).repeat(np.diff(hits.offsets))
+
+
+def _lists(hits: Hits, rows: Rows) -> list[list[int]]:
+    return [rows[start:stop].tolist() for start, stop in pairwise(hits.offsets.tolist())]
+
+
+def _parts(counts: Rows) -> Iterator[slice]:
+    """Runs of queries with about _PAIRS_HELD hits each."""
+    ends = counts.cumsum()
+    cuts = ends.searchsorted(np.arange(0, counts.sum(), _PAIRS_HELD), side="right")
+    return (slice(*run) for run in pairwise([*np.unique(cuts), len(counts)]))
