@@ -48,20 +48,12 @@ def main() -> None:
             result = replace(harness.run(row.title, row.make()), machine=machine.describe())
             result.save(peer_times)
             result.save(results / f"{row.name}.json")
-        print(summary(result) + ("  UNDER TARGET" if result.ratio < row.target else ""))
+        print(str(result) + ("  UNDER TARGET" if result.ratio < row.target else ""))
         if options.verbose:
             print(details(result))
         ratios.append(result.ratio)
     if len(ratios) > 1 and not options.peers:
         print(f"geometric mean {geometric_mean(ratios):.2f}x, lowest {min(ratios):.2f}x")
-
-
-def summary(result: Result) -> str:
-    parts = [f"{result.ratio:6.2f}x"]
-    for measure, ours in result.ours._asdict().items():
-        peer, seconds = result.best(measure)
-        parts.append(f"{measure} {duration(ours)} against {duration(seconds)} ({peer})")
-    return "  ".join(parts)
 
 
 def details(result: Result) -> str:

@@ -72,10 +72,24 @@ class Result:
         seconds = {name: getattr(times, measure) for name, times in self.peers.items()}
         return min(seconds.items(), key=lambda item: item[1])
 
+    def ratio_of(self, measure: str) -> float:
+        return float(self.best(measure)[1] / getattr(self.ours, measure))
+
+    @property
+    def closest(self) -> str:
+        """The measure that flatters us less."""
+        return min(Times._fields, key=self.ratio_of)
+
     @property
     def ratio(self) -> float:
-        """How many times faster we are, by the measure that flatters us less."""
-        return min(self.best(each)[1] / getattr(self.ours, each) for each in Times._fields)
+        return self.ratio_of(self.closest)
+
+    def __str__(self) -> str:
+        parts = [f"{self.ratio:6.2f}x"]
+        for measure, ours in self.ours._asdict().items():
+            peer, seconds = self.best(measure)
+            parts.append(f"{measure} {duration(ours)} against {duration(seconds)} ({peer})")
+        return "  ".join(parts)
 
     def save(self, path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -145,6 +159,17 @@ def time_peers(contest: Contest) -> tuple[dict[str, Times], dict[str, str]]:
         if any(mine < CLOSE * least + NOISE for mine, least in zip(times[name], best, strict=True)):
             times[name] = _best_times(peers[name], times[name])
     return times, dropped
+
+
+def is_hopeless(entrant: Entrant, queries: int, seconds: float) -> bool:
+    """Whether a trial shows that the queries alone would take over twice so many seconds."""
+    built = entrant.build()
+    entrant.query(built, SMALLEST_TRIAL)
+    for size in filter(None, _trial_sizes(queries)):
+        took = _clock(entrant.query, built, size)[0]
+        if took > max(NOISE, seconds / 2) and _clock(entrant.query, built, size)[0] > seconds / 2:
+            return True
+    return False
 
 
 def _trial_sizes(queries: int | None) -> Iterator[int | None]:

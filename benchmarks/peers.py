@@ -38,6 +38,12 @@ class Task:
         return sizes if self.points.size <= 5e6 else sizes[-1:]
 
     @property
+    def suits_scans(self) -> bool:
+        """With much work in few columns a scan is so far behind that even its trial is slow."""
+        rows, columns = self.points.shape
+        return columns > 4 or rows * len(self.queries) < 1e9
+
+    @property
     def threads(self) -> set[int]:
         """Starting threads can cost more than a small call's work."""
         return {1} if self.batch == 1 else {THREADS} if self.batch > 1000 else {1, THREADS}
@@ -138,7 +144,7 @@ def faiss(task: Task) -> Iterator[Peer]:
         return np.diff(index.range_search(queries, task.r**2 if task.p == 2 else task.r)[0])
 
     columns = task.points.shape[1]
-    if task.kind != "nearest" and task.p not in (1, 2, np.inf):
+    if not task.suits_scans or (task.kind != "nearest" and task.p not in (1, 2, np.inf)):
         return
     metrics = {1: faiss.METRIC_L1, 2: faiss.METRIC_L2, np.inf: faiss.METRIC_Linf}
     build = partial(filled, partial(flat, metrics.get(task.p, faiss.METRIC_Lp)))
@@ -180,10 +186,12 @@ def _estimator(library: str, estimator: Any, algorithm: str, task: Task) -> Peer
 def sklearn(task: Task) -> Iterator[Peer]:
     from sklearn.neighbors import NearestNeighbors
 
+    if task.suits_scans:
+        yield _estimator("scikit-learn", NearestNeighbors, "brute", task)
     # On more data than this, its trees take longer to build than the others take to finish.
-    trees = len(task.points) <= 300_000 and task.points.size <= 4e6
-    for algorithm in ("brute", "kd_tree", "ball_tree") if trees else ("brute",):
-        yield _estimator("scikit-learn", NearestNeighbors, algorithm, task)
+    if len(task.points) <= 300_000 and task.points.size <= 4e6:
+        for algorithm in ("kd_tree", "ball_tree"):
+            yield _estimator("scikit-learn", NearestNeighbors, algorithm, task)
 
 
 def intelex(task: Task) -> Iterator[Peer]:
@@ -191,7 +199,8 @@ def intelex(task: Task) -> Iterator[Peer]:
         return  # It leaves radius searches to scikit-learn.
     from sklearnex.neighbors import NearestNeighbors
 
-    yield _estimator("intelex", NearestNeighbors, "brute", task)
+    if task.suits_scans:
+        yield _estimator("intelex", NearestNeighbors, "brute", task)
     if task.p == 2 and task.points.shape[1] <= 128:
         yield _estimator("intelex", NearestNeighbors, "kd_tree", task)
 
