@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     )
     from nearkin.estimators.regressors import KNeighborsRegressor as KNeighborsRegressor
     from nearkin.estimators.regressors import RadiusNeighborsRegressor as RadiusNeighborsRegressor
+    from nearkin.estimators.tuned import KNeighborsClassifierCV as KNeighborsClassifierCV
+    from nearkin.estimators.tuned import KNeighborsRegressorCV as KNeighborsRegressorCV
     from nearkin.estimators.unsupervised import KNeighborsTransformer as KNeighborsTransformer
     from nearkin.estimators.unsupervised import LocalOutlierFactor as LocalOutlierFactor
     from nearkin.estimators.unsupervised import NearestNeighbors as NearestNeighbors
@@ -37,6 +39,8 @@ _HOMES = {
     "RadiusNeighborsTransformer": "estimators.unsupervised",
     "kneighbors_graph": "estimators.unsupervised",
     "radius_neighbors_graph": "estimators.unsupervised",
+    "KNeighborsClassifierCV": "estimators.tuned",
+    "KNeighborsRegressorCV": "estimators.tuned",
 }
 __all__ = list(_HOMES)
 

@@ -86,6 +86,19 @@ class Classes(NamedTuple):
     """The classes within each group."""
 
 
+class Scratch(NamedTuple):
+    """Room for one query's count, zeroed."""
+
+    sums: Floats
+    """The votes of each class, and their summed distance."""
+    seen: Ints
+    """The last query (counted from 1) that met each class, and the classes that this one met."""
+
+    @classmethod
+    def for_classes(cls, count: int) -> "Scratch":
+        return cls(np.zeros((2, count)), np.zeros((2, count + 1), np.int64))
+
+
 @inline
 def _or_one(numbers: Floats, at: int) -> float:
     return numbers[at] if len(numbers) else 1.0  # type: ignore[no-any-return]
@@ -169,18 +182,20 @@ def find_cut_short(lists: Lists, rule: Rule, out: Ints) -> int:
 
 @kernel
 def elect(
-    lists: Lists, rule: Rule, tally: Tally, classes: Classes, winners: Ints, shares: Floats
+    lists: Lists,
+    rule: Rule,
+    tally: Tally,
+    classes: Classes,
+    scratch: Scratch,
+    winners: Ints,
+    shares: Floats,
 ) -> None:
     """Find each query's class, or -1 if nobody votes.
 
     `shares` gets a column per class, or the winner's share alone if it has one column.
     """
-    n_classes = len(classes.sizes)
-    votes, lengths = np.empty(n_classes), np.empty(n_classes)
-    seen_by, seen = np.empty(n_classes, np.int64), np.empty(n_classes + 1, np.int64)
-    for label in range(n_classes):
-        votes[label], lengths[label], seen_by[label] = 0.0, 0.0, -1
-
+    votes, lengths = scratch.sums[0], scratch.sums[1]
+    seen_by, seen = scratch.seen[0], scratch.seen[1]
     for query in range(len(winners)):
         seats, n_seen, total = _seat(lists, query, rule), 0, 0.0
         for entry in range(lists.offsets[query], seats.stop):
@@ -190,14 +205,16 @@ def elect(
             if voter >= lists.nobody or weight == 0:
                 continue
             first, stop = _cells(tally, voter)
+            cast = 0.0  # whole numbers, unless rows are weighted: the labels' order cannot show
             for cell in range(first, stop):
-                label, vote = tally.labels[cell], weight * _or_one(tally.votes, cell)
-                total += vote
-                votes[label] += vote
+                label, vote = tally.labels[cell], _or_one(tally.votes, cell)
+                cast += vote
+                votes[label] += weight * vote
                 lengths[label] += share * distance * _or_one(tally.places, cell)
                 seen[n_seen] = label
-                n_seen += seen_by[label] != query
-                seen_by[label] = query
+                n_seen += seen_by[label] <= query
+                seen_by[label] = query + 1
+            total += weight * cast
 
         winner, most, second = -1, 0.0, 0.0
         for i in range(n_seen):

@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from nearkin.learn.counting import Classes, Floats, Ints, Moments, Tally, average, elect
+from nearkin.learn.counting import Classes, Floats, Ints, Moments, Scratch, Tally, average, elect
 from nearkin.learn.distinct import encode
 from nearkin.learn.poll import NO_INTS, ONES, Batch, Poll, Roll, Weights, sum_by
 
@@ -86,7 +86,14 @@ class Labels(Target[tuple[Tally, Floats, Tally]]):
         return np.einsum("ij,ij->i", misses, misses)  # type: ignore[no-any-return]
 
     def score(self, poll: Poll, k: int | None = None, weights: Weights = None) -> float:
-        return _mean(self.predict(poll, k, weights) == self.codes[_rows(poll)], poll)
+        truth = self.codes[_rows(poll)]
+        right = self.predict(poll, k, weights) == truth
+        if self.class_weights is None:
+            return _mean(right, poll)
+        # Plain accuracy would favour the settings that undo the class weights.
+        return _mean(right * self.class_weights[truth], poll) / _mean(
+            self.class_weights[truth], poll
+        )
 
     def _elect(self, poll: Poll, k: int | None, weights: Weights, columns: int) -> list[Any]:
         tally, sizes, members = self._table(poll.roll)
@@ -97,7 +104,8 @@ class Labels(Target[tuple[Tally, Floats, Tally]]):
                 groups = poll.roll.groups[groups]
             size, rule = len(batch.lists.offsets) - 1, poll.rule(batch.lists, k, weights)
             out = [np.empty(size, np.int64), np.zeros((size, columns))]
-            elect(batch.lists, rule, tally, Classes(sizes, groups, members), *out)
+            classes = Classes(sizes, groups, members)
+            elect(batch.lists, rule, tally, classes, Scratch.for_classes(len(sizes)), *out)
             return out
 
         return _gather(poll, count) or [NO_INTS, np.zeros((0, columns))]

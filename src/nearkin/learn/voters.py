@@ -122,8 +122,7 @@ class Voters:
         Without `groups`, each row is a group of its own.
         """
         codes = None if groups is None else _group_codes(groups, len(self))
-        sizes = np.ones(1, np.int64) if codes is None else np.bincount(codes)
-        _check_k(k, len(self) - sizes.max(), " besides those left out")
+        _check_k(k, self.fewest_left(codes), " besides those left out")
         asked = np.arange(len(self)) if rows is None else np.arange(len(self))[np.asarray(rows)]
         left_out = _LeftOut(self._search, self._roll, codes)
 
@@ -138,13 +137,19 @@ class Voters:
             # A search can look past a small group, but is better off never seeing a large one.
             rest = np.ones(len(asked), bool)
             if codes is not None and isinstance(self._search, Index):
-                own = codes[asked]
+                own, sizes = codes[asked], np.bincount(codes)
                 for group in np.flatnonzero(sizes**2 > _MASK_COST * len(self) + k * k):
                     rest &= (others := own != group)
                     yield from settle(np.flatnonzero(~others), left_out.owners != group)
             yield from settle(np.flatnonzero(rest))
 
         return Poll(len(asked), k, left_out.roll, self.fair, batches, asked)
+
+    def fewest_left(self, groups: ArrayLike | None = None) -> int:
+        """How many rows remain when a row, or the largest group, is left out."""
+        if groups is None:
+            return len(self) - 1
+        return len(self) - int(np.bincount(_group_codes(groups, len(self))).max())
 
     def poll_within(self, queries: Any, radius: float) -> Poll:
         """The rows within a radius of each query; None asks for each row, without itself."""
