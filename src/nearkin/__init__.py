@@ -23,6 +23,14 @@ if TYPE_CHECKING:
     from nearkin.index import Index as Index
     from nearkin.index import distance as distance
     from nearkin.loading import load as load
+    from nearkin.tables.evaluation import evaluate as evaluate
+    from nearkin.tables.joining import search as search
+    from nearkin.tables.messages import TableWarning as TableWarning
+    from nearkin.tables.model import Model as Model
+    from nearkin.tables.model import fit as fit
+    from nearkin.views.plots import plot_classes as plot_classes
+    from nearkin.views.plots import plot_scores as plot_scores
+    from nearkin.views.plots import plot_tree as plot_tree
 
 # Each name is imported on first use, so that `import nearkin` loads no heavy library.
 _HOMES = {
@@ -41,6 +49,14 @@ _HOMES = {
     "radius_neighbors_graph": "estimators.unsupervised",
     "KNeighborsClassifierCV": "estimators.tuned",
     "KNeighborsRegressorCV": "estimators.tuned",
+    "Model": "tables.model",
+    "TableWarning": "tables.messages",
+    "evaluate": "tables.evaluation",
+    "fit": "tables.model",
+    "plot_classes": "views.plots",
+    "plot_scores": "views.plots",
+    "plot_tree": "views.plots",
+    "search": "tables.joining",
 }
 __all__ = list(_HOMES)
 

@@ -1,0 +1,156 @@
+"""How well a table's target can be predicted, measured on rows that tuning never saw."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Unpack
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.tables.cells import Floats
+from nearkin.tables.messages import counted
+from nearkin.tables.model import Model
+from nearkin.tables.reading import Source
+from nearkin.tables.training import TableOptions, read_training
+from nearkin.tables.tuning import Progress, Wishes, choose_settings
+
+_FOLDS = 5
+# Held-out rows beyond this many would move the score by less than half a point.
+_ENOUGH = 10_000
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """Held-out predictions, and the `model` that all the rows give. Classes are by number."""
+
+    model: Model
+    truth: Floats
+    predicted: Floats
+    guessed: Floats
+    """The commonest class or the mean of the rows that each prediction was made from."""
+    folds: int
+
+    @property
+    def metric(self) -> str:
+        return "r2" if self.model.classes is None else "accuracy"
+
+    @property
+    def score(self) -> float:
+        """Accuracy or R²."""
+        return float(self._merits(self.predicted).mean())
+
+    @property
+    def standard_error(self) -> float:
+        """About how far the score would move with other held-out rows."""
+        merits = self._merits(self.predicted)
+        if self.model.classes is None:  # The variance below the line moves with the rows too.
+            merits = merits - (1 - self.score) * self._merits(np.mean(self.truth))
+        return float(merits.std() / np.sqrt(len(merits)))
+
+    @property
+    def baseline(self) -> float:
+        """The score for always guessing the commonest class, or the mean."""
+        return float(self._merits(self.guessed).mean())
+
+    def _merits(self, answers: Any) -> Floats:
+        if self.model.classes is not None:
+            return np.asarray(answers == self.truth, dtype=float)
+        return np.asarray(1 - ((answers - self.truth) / (self.truth.std() or 1.0)) ** 2)
+
+    @cached_property
+    def confusion(self) -> dict[tuple[Any, Any], int]:
+        """The number of rows for each pair of a true and a predicted label that occurs."""
+        if (classes := self.model.classes) is None:
+            return {}
+        pairs, counts = np.unique([self.truth, self.predicted], axis=1, return_counts=True)
+        labels: NDArray[Any] = classes[pairs.astype(int)]
+        return dict(zip(zip(*labels.tolist(), strict=True), counts.tolist(), strict=True))
+
+    @property
+    def errors(self) -> dict[str, float]:
+        """The sizes of the errors, in the target's unit; empty for classification."""
+        if self.model.classes is not None:
+            return {}
+        sizes = np.abs(self.predicted - self.truth)
+        return {
+            "median": float(np.median(sizes)),
+            "mean": float(sizes.mean()),
+            "rms": float(np.sqrt(np.mean(sizes**2))),
+            "p90": float(np.quantile(sizes, 0.9)),
+            "max": float(sizes.max()),
+        }
+
+    def as_dict(self) -> dict[str, Any]:
+        """Give plain values, ready for JSON."""
+        model, settings = self.model, self.model.settings
+        result = {
+            "target": model.target,
+            "task": model.task,
+            "metric": self.metric,
+            "score": self.score,
+            "standard_error": self.standard_error,
+            "baseline": self.baseline,
+            "rows": len(model.training),
+            "held_out": len(self.truth),
+            "settings": {
+                "k": settings.k,
+                "p": settings.p if np.isfinite(settings.p) else "inf",
+                "weights": settings.weights,
+                "scale": settings.scale,
+                "column_weights": model.column_weights,
+            },
+            "columns": [decision._asdict() for decision in model.decisions],
+        }
+        if model.classes is None:
+            return result | {"errors": self.errors}
+        confusion: dict[str, dict[str, int]] = {}
+        for (truth, predicted), count in self.confusion.items():
+            confusion.setdefault(str(truth), {})[str(predicted)] = count
+        return result | {"confusion": confusion}
+
+
+def evaluate(
+    table: Source,
+    target: str,
+    *,
+    k: int | None = None,
+    p: float | None = None,
+    weights: str | None = None,
+    scale: str | None = None,
+    task: str | None = None,
+    progress: Progress | None = None,
+    **options: Unpack[TableOptions],
+) -> Evaluation:
+    """Hold out a fifth of the rows at a time, and scale, tune and predict from the rest.
+
+    The options are those of `fit`. A large table stops once 10,000 rows have been held out.
+    """
+    wishes = Wishes(k, p, weights, scale)
+    training = read_training(table, target, task, options)
+    answers, size = training.target.values, len(training)
+    if size <= (k or 1):
+        raise ValueError(
+            f"{counted(size, 'labelled row')} cannot be evaluated with k={k or 1}: "
+            "some must be held out"
+        )
+    regression = training.target.classes is None
+    folds = min(size, max(_FOLDS, size // _ENOUGH, -(-size // (size - (k or 1)))))
+    # Dealing each class out in turn gives every fold its share of it.
+    dealt = np.arange(size) if regression else np.argsort(answers, kind="stable")
+    used = min(folds, -(-_ENOUGH // (size // folds)))
+    results = []
+    for fold in range(used):
+        if progress:
+            progress(fold, used + 1)
+        held = dealt[fold::folds]
+        rest = training.take(np.delete(np.arange(size), held))
+        model = Model(rest, choose_settings(rest, wishes, None))
+        known = rest.target.values
+        guess = known.mean() if regression else np.bincount(known.astype(int)).argmax()
+        predicted = model.vote(model.space.points(training.rows.values[held]))[0]
+        results.append([answers[held], predicted, np.full(len(held), guess)])
+    if progress:
+        progress(used, used + 1)
+    truth, predicted, guessed = np.hstack(results)
+    model = Model(training, choose_settings(training, wishes, None))
+    return Evaluation(model, truth, predicted, guessed, used)

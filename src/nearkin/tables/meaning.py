@@ -1,0 +1,279 @@
+"""What each column of a training table means: number, category, date, or name."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from nearkin.tables.cells import (
+    Floats,
+    Reading,
+    as_text,
+    plain_numbers,
+    read_categories,
+    read_dates,
+    read_numbers,
+)
+from nearkin.tables.columns import Column
+from nearkin.tables.messages import counted, listed, quoted
+from nearkin.tables.notation import parse_date, split_number
+from nearkin.tables.reading import Format, Table
+from nearkin.tables.text import PLACEHOLDERS, fold, loosely, words_of
+
+# A column is of numbers or dates if this share of its filled cells are.
+_MOSTLY = 0.8
+# Whole numbers with up to this many values are taken for classes or codes, not amounts.
+FEW = 12
+_SAMPLE = 500
+_LINES = 30
+
+_ID_WORDS = frozenset({"id", "uuid", "guid", "key", "idx", "rowid", "rownames", "rownum"})
+_COUNTER_WORDS = frozenset({"no", "nr", "num", "number", "row", "index", "unnamed", "obs", "case"})
+_CODE_WORDS = frozenset({"code", "zip", "zipcode", "postcode", "phone"})
+_NAME_WORDS = frozenset({"name", "title", "surname", "email"})
+_TIME_WORDS = frozenset({"year", "month", "week", "day", "hour", "time", "timestamp", "age"})
+
+
+class Decision(NamedTuple):
+    """What one column was taken for, and why."""
+
+    column: str
+    role: str
+    detail: str
+
+    def __str__(self) -> str:
+        return f"{self.column}: {self.role}" + (f" ({self.detail})" if self.detail else "")
+
+
+def summarise(decisions: Sequence[Decision]) -> list[str]:
+    """Give a line for each column. In a wide table, columns with the same decision share one."""
+    if len(decisions) <= _LINES:
+        return list(map(str, decisions))
+    alike: dict[tuple[str, str], list[str]] = {}
+    for name, role, detail in decisions:
+        alike.setdefault((role, detail), []).append(name)
+    return [str(Decision(listed(names, 12), *how)) for how, names in alike.items()]
+
+
+@dataclass(frozen=True)
+class Roles:
+    """What the user says of the columns. It overrides every guess."""
+
+    features: Sequence[str] = ()
+    ignore: Sequence[str] = ()
+    id: Sequence[str] = ()
+    categorical: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A table as it is measured. Columns are in order of name, so their order in a file is lost."""
+
+    columns: list[Column]
+    values: Floats
+    names: pl.Series
+    decisions: list[Decision]
+
+    def take(self, rows: Any) -> "Rows":
+        return replace(self, values=self.values[rows], names=self.names[rows])
+
+
+class _Guess(NamedTuple):
+    role: str
+    detail: str
+    column: Column | None = None
+    values: Floats | None = None
+
+
+def read_rows(table: Table, roles: Roles, form: Format, target: str | None = None) -> Rows:
+    """Decide what each column but the target means, and read those that are measured."""
+    said = _stated_roles(table, roles, target)
+    guesses = {}
+    for name in table.frame.columns:
+        if name == target:
+            continue
+        role = said.get(name)
+        if role in ("ignore", "id"):
+            guesses[name] = _Guess("ignored" if role == "ignore" else "id", "as asked")
+        elif role == "categorical":
+            guesses[name] = _category(table.frame[name])
+        elif roles.features and role is None:
+            named = _share(table.frame[name], split_number) < _MOSTLY and _is_name(
+                table.frame[name]
+            )
+            guesses[name] = _Guess("name" if named else "ignored", "not among the features")
+        else:
+            guesses[name] = _guess(table, name, form, measured=role == "features", target=target)
+    if not any(guess.column for guess in guesses.values()):
+        # A lone column that counts 1, 2, 3 is what there is to measure.
+        for name, guess in guesses.items():
+            if guess.detail.startswith("counts"):
+                guesses[name] = _guess(table, name, form, measured=True, target=target)
+
+    decisions = [Decision(name, guess.role, guess.detail) for name, guess in guesses.items()]
+    ordered = sorted(guesses.items(), key=lambda item: (loosely(item[0]), item[0]))
+    measured = [(g.column, g.values) for _, g in ordered if g.column and g.values is not None]
+    if not measured:
+        raise ValueError(
+            f"{table.name} has no column to measure ({'; '.join(map(str, decisions[:6]))}); "
+            "name some with --features"
+        )
+    naming = [name for name, guess in ordered if guess.role in ("name", "id")]
+    naming.sort(
+        key=lambda name: (
+            said.get(name) != "id",
+            _NAME_WORDS.isdisjoint(words_of(name)),
+            guesses[name].role != "name",
+        )
+    )
+    numbers = pl.select(pl.format("row {}", pl.int_range(1, table.frame.height + 1))).to_series()
+    names = numbers.alias("")
+    if naming:
+        names = as_text(table.frame[naming[0]]).str.strip_chars().fill_null("")
+        names = names.zip_with(names != "", numbers)
+    columns, values = zip(*measured, strict=True)
+    return Rows(list(columns), np.column_stack(values), names, decisions)
+
+
+def _stated_roles(table: Table, roles: Roles, target: str | None) -> dict[str, str]:
+    said: dict[str, str] = {}
+    names = table.names
+    for role, wanted in vars(roles).items():
+        for name in map(names.find, wanted):
+            if name == target and role != "categorical":
+                raise ValueError(f"{quoted(name)} is the target, so it cannot be in --{role}")
+            if said.get(name, role) != role and (said[name], role) != ("features", "categorical"):
+                raise ValueError(f"{quoted(name)} is in both --{said[name]} and --{role}")
+            said[name] = role
+    return said
+
+
+def _guess(table: Table, name: str, form: Format, *, measured: bool, target: str | None) -> _Guess:
+    cells = table.frame[name]
+    if holds_dates(cells):
+        reading = read_dates(table, name, form.dates)
+        guess = _amount(Column(name, "date", habit=reading.habit), reading)
+    elif (numbers := as_numbers(table, name, form)) is not None:
+        guess = _amount(Column(name, "number", unit=numbers.unit, habit=numbers.habit), numbers)
+        if not measured:
+            guess = _numbers_that_name(cells, numbers.values) or guess
+    elif not measured and _is_name(cells):
+        return _Guess("name", "nearly every row has its own; shown, not measured")
+    else:
+        guess = _category(cells)
+    if guess.values is None:
+        return guess
+    low, high = np.fmin.reduce(guess.values), np.fmax.reduce(guess.values)
+    if np.isnan(low):
+        return _Guess("ignored", "no values")
+    # With no target, the distance itself is the answer, and a constant column is part of it.
+    if target and not measured and low == high and not np.isnan(guess.values).any():
+        return _Guess("ignored", "the same in every row")
+    return guess
+
+
+def holds_dates(cells: pl.Series) -> bool:
+    if cells.dtype in (pl.Date, pl.Datetime):
+        return True
+    return plain_numbers(cells) is None and _share(cells, parse_date) >= _MOSTLY
+
+
+def as_numbers(table: Table, name: str, form: Format, *, forced: bool = False) -> Reading | None:
+    """Read a column as numbers, unless it is better taken as text."""
+    cells = table.frame[name]
+    if cells.dtype in (pl.Boolean, pl.Categorical, pl.Enum) and not forced:
+        return None
+    if plain_numbers(cells) is None and _share(cells, split_number) < _MOSTLY / 2:
+        return None
+    reading = read_numbers(table, name, form.decimal)
+    if reading.strays and not forced:
+        # In 1, 2, 3, 4, "5 or more", the words are a value like the others.
+        graded = len(reading.strays) > 1 and len(np.unique(reading.values)) <= FEW
+        if graded or mostly_strays(reading):
+            return None
+    return reading
+
+
+def mostly_strays(reading: Reading) -> bool:
+    known, strays = np.count_nonzero(~np.isnan(reading.values)), len(reading.strays)
+    return bool(known < _MOSTLY * (known + strays) and not strays == 1 < known)
+
+
+def _share(cells: pl.Series, parse: Any) -> float:
+    """Estimate the share of filled cells that parse, in a way that ignores their order."""
+    text = as_text(cells).drop_nulls().str.strip_chars()
+    text = text.filter(~text.str.to_lowercase().is_in(list(PLACEHOLDERS))).sort()
+    sample = text.gather_every(len(text) // _SAMPLE + 1)
+    return sum(parse(fold(cell)) is not None for cell in sample) / max(len(sample), 1)
+
+
+def _numbers_that_name(cells: pl.Series, values: Floats) -> _Guess | None:
+    """Recognise row numbers, ids and codes among columns of whole numbers."""
+    known = values[~np.isnan(values)]
+    if len(known) < 2 or not is_whole(known):
+        return None
+    words, kinds = words_of(cells.name), np.unique(known)
+    unique = len(kinds) >= 0.95 * len(known)
+    says_id = not _ID_WORDS.isdisjoint(words[-1:]) or words[:1] == ["id"]
+    padded = cells.dtype == pl.String and cells.str.contains(r"^0[0-9]{3,}$").any()
+    if says_id or not _CODE_WORDS.isdisjoint(words[-1:]):
+        return (
+            _Guess("id", "named like one; shown, not measured")
+            if _is_name(cells)
+            else _category(cells)
+        )
+    if not unique or not _TIME_WORDS.isdisjoint(words):
+        return None
+    span = kinds[-1] - kinds[0]
+    counter = words[:1] == ["unnamed"] or _COUNTER_WORDS.issuperset(words)
+    if counter or (padded and len(known) > FEW):
+        return _Guess("id", "a different number in every row; shown, not measured")
+    if span >= 2**53:
+        return None
+    places = span / np.gcd.reduce(np.diff(kinds).astype(np.int64)) + 1
+    # Measurements this dense would repeat a value about n² / 2 places times.
+    repeats = len(known) ** 2 / (2 * places)
+    from_one = kinds[0] in (0, 1) and span + 1 == len(known) >= 5
+    if from_one or repeats > 10 * (1 + len(known) - len(kinds)):
+        return _Guess("id", "counts the rows; shown, not measured")
+    return None
+
+
+def _is_name(cells: pl.Series) -> bool:
+    text = as_text(cells).drop_nulls().str.strip_chars().str.to_lowercase()
+    text = text.filter(~text.is_in(list(PLACEHOLDERS)))
+    named = not (_NAME_WORDS | _ID_WORDS).isdisjoint(words_of(cells.name)[-1:])
+    return (
+        len(text) > 0
+        and text.n_unique() > (0.5 if named else 0.8) * len(text)
+        and 2 * len(text) > min(len(cells), 20)
+    )
+
+
+def _amount(column: Column, reading: Reading) -> _Guess:
+    detail = (f", in {column.unit}" if column.unit else "") + say_gaps(reading, "missing cell")
+    return _Guess(column.kind, detail.removeprefix(", "), column, reading.values)
+
+
+def _category(cells: pl.Series) -> _Guess:
+    levels, values, merged = read_categories(cells)
+    detail = (
+        f"{counted(len(levels), 'value')}{say_merged(merged)}{say_gaps(Reading(values), 'blank')}"
+    )
+    return _Guess("category", detail, Column(cells.name, "category", levels), values)
+
+
+def is_whole(values: Floats) -> bool:
+    return bool((values == np.rint(values)).all())
+
+
+def say_merged(spellings: list[str]) -> str:
+    return f", counting {listed(spellings, 3)} as other spellings" if spellings else ""
+
+
+def say_gaps(reading: Reading, noun: str) -> str:
+    missing = int(np.isnan(reading.values).sum())
+    strays = f" including {listed(sorted(set(reading.strays)), 3)}" if reading.strays else ""
+    return f", {counted(missing, noun)}{strays}" if missing else ""

@@ -1,0 +1,298 @@
+"""Files, standard input and data frames as batches of rows."""
+
+import csv
+import gzip
+import io
+import os
+import re
+import sys
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import chain, islice
+from pathlib import Path
+from typing import IO, Any, TypeAlias
+
+import numpy as np
+import polars as pl
+
+from nearkin.tables import layout
+from nearkin.tables.messages import choose, listed, quoted
+from nearkin.tables.text import Names, loosely
+
+Source: TypeAlias = Any
+"""A path ("-" is standard input), a pandas or polars frame, or rows or columns in dicts."""
+
+# A batch is large enough to hide the fixed cost of each column, and small beside the libraries.
+_BATCH_CHARACTERS = 2**21
+_BATCH_CELLS = 2**19
+_LONGEST_CELL = 2**24
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+
+
+@dataclass(frozen=True)
+class Format:
+    """What a file cannot always tell by itself."""
+
+    encoding: str | None = None
+    decimal: str | None = None
+    dates: str | None = None
+    sheet: str | None = None
+
+    def __post_init__(self) -> None:
+        choose("decimal", self.decimal, ".,")
+        choose("dates", self.dates, ["dmy", "mdy"])
+
+
+@dataclass
+class Table:
+    """Rows of a table. Cells from a text file or a workbook are still text."""
+
+    frame: pl.DataFrame
+    name: str
+    separator: str | None = None
+    habits: dict[str, str] = field(default_factory=dict)
+    """The notation that each column, and under "" the table, has shown in the batches so far."""
+
+    @property
+    def names(self) -> Names:
+        return Names(self.frame.columns, self.name)
+
+
+def is_path(source: Source) -> bool:
+    return isinstance(source, str | os.PathLike)
+
+
+def read_table(source: Source, form: Format, expected: Collection[str] = ()) -> Table:
+    """Read all rows. Names that are `expected` help to find the header and the sheet."""
+    first, *rest = read_batches(source, form, expected, whole=True)
+    frame = pl.concat([first.frame, *(batch.frame for batch in rest)])
+    if not frame.height:
+        raise ValueError(f"{first.name} has no rows")
+    return Table(frame, first.name, first.separator)
+
+
+def read_batches(
+    source: Source, form: Format, expected: Collection[str] = (), *, whole: bool = False
+) -> Iterator[Table]:
+    """Read rows a batch at a time. There is always a first batch, though it may be empty."""
+    if not is_path(source):
+        frame = _from_memory(source)
+        yield from _slices(frame.lazy(), frame.height, frame.width, "the table", whole)
+        return
+    path = Path(source)
+    name = "standard input" if source == "-" else str(source)
+    try:
+        if path.suffix.lower() in (".parquet", ".pq"):
+            with path.open("rb") as file:  # An open file, so that the name is never a URL or glob.
+                scan = pl.scan_parquet(file)
+                height, width = scan.select(pl.len()).collect().item(), len(scan.collect_schema())
+                yield from _slices(scan, height, width, name, whole)
+        elif path.suffix.lower() in _WORKBOOKS:
+            frame = _read_workbook(path, form.sheet, expected)
+            yield from _slices(frame.lazy(), frame.height, frame.width, name, whole)
+        else:
+            with _open_text(source, form.encoding or "utf-8") as text:
+                yield from _read_text(text, name, expected)
+    except UnicodeError:
+        raise _undecodable(name) from None
+    except (pl.exceptions.PolarsError, csv.Error, EOFError, gzip.BadGzipFile) as error:
+        raise ValueError(f"cannot read {name}: {str(error).splitlines()[0]}") from error
+
+
+def _slices(rows: pl.LazyFrame, height: int, width: int, name: str, whole: bool) -> Iterator[Table]:
+    step = max(height if whole else _BATCH_CELLS // max(width, 1), 1)
+    habits: dict[str, str] = {}
+    for start in range(0, max(height, 1), step):
+        yield Table(rows.slice(start, step).collect(), name, habits=habits)
+
+
+def _from_memory(source: Source) -> pl.DataFrame:
+    if isinstance(source, pl.DataFrame | pl.LazyFrame):
+        return source.lazy().collect()
+    if hasattr(source, "iloc") and source.ndim == 2:
+        names = layout.name_columns([str(name) for name in source.columns], "the table")
+        columns = [_from_pandas(column) for _, column in source.items()]
+        return pl.DataFrame(dict(zip(names, columns, strict=True)))
+    if hasattr(source, "iloc"):
+        source = source.astype(object).where(source.notna(), None).to_dict()
+    if isinstance(source, Mapping):
+        return pl.DataFrame(
+            {
+                str(name): _from_cells(cells if np.ndim(cells) else [cells])
+                for name, cells in source.items()
+            }
+        )
+    if isinstance(source, Sequence) and all(isinstance(row, Mapping) for row in source):
+        keys = dict.fromkeys(chain.from_iterable(source))
+        return _from_memory({key: [row.get(key) for row in source] for key in keys})
+    raise TypeError(
+        f"got {type(source).__name__} for a table; expected a path, a pandas or polars frame, "
+        "a dict of columns, or rows as dicts"
+    )
+
+
+def _from_pandas(column: Any) -> pl.Series:
+    """Convert a column without pyarrow, which pandas does not require."""
+    if getattr(column.dtype, "tz", None):
+        column = column.dt.tz_convert(None)
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
+        return pl.Series(column.to_numpy())
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "mM":
+        return pl.Series(column.dt.as_unit("us").to_numpy())
+    return _from_cells(column.astype(object).to_numpy(na_value=None))
+
+
+def _from_cells(cells: Any) -> pl.Series:
+    """Keep the type that all cells share, or else make them text, as a file would."""
+    if isinstance(cells, np.ndarray) and cells.dtype.kind in "biuf":
+        return pl.Series(cells)
+    cells = [cell.item() if isinstance(cell, np.generic) else cell for cell in cells]
+    kinds = {type(cell) for cell in cells} - {type(None)}
+    if kinds == {int, float}:
+        return pl.Series(cells, dtype=pl.Float64)
+    if kinds in ({bool}, {int}, {float}, {str}):
+        return pl.Series(cells)
+    texts = [None if cell is None or cell != cell else str(cell) for cell in cells]
+    return pl.Series(texts, dtype=pl.String)
+
+
+def _open_text(source: Source, encoding: str) -> IO[str]:
+    try:
+        if source == "-":
+            return open(sys.stdin.fileno(), encoding=encoding, closefd=False)
+        if Path(source).suffix.lower() == ".gz":
+            return gzip.open(source, "rt", encoding=encoding)
+        return open(source, encoding=encoding)
+    except LookupError:
+        raise ValueError(f"there is no encoding {quoted(encoding)}; try cp1252 or utf-16") from None
+
+
+def _undecodable(name: str) -> ValueError:
+    return ValueError(
+        f"{name} is not text in the expected encoding; name its encoding with --encoding "
+        "(Excel often saves cp1252 or utf-16), or save it as UTF-8"
+    )
+
+
+def _read_text(text: IO[str], name: str, expected: Collection[str]) -> Iterator[Table]:
+    head = [text.readline().removeprefix("\ufeff"), *islice(text, layout.HEAD_ROWS)]
+    if "\0" in head[0]:
+        raise _undecodable(name)
+    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
+    separator = layout.find_separator(head)
+    reader = csv.reader(head, delimiter=separator, skipinitialspace=True)
+    rows, ends = zip(*((row, reader.line_num) for row in reader), strict=True)
+    at = layout.find_header(rows, expected, name)
+    header = list(rows[at])
+    # R writes no name above the row names.
+    if (below := [row for row in rows[at + 1 :] if row]) and all(
+        len(row) == len(header) + 1 and row[-1].strip() and row[0].isdecimal() and row[0] == str(n)
+        for n, row in enumerate(below, 1)
+    ):
+        header.insert(0, "")
+    cells = _Cells(text, name, separator, layout.name_columns(header, name), ends[at])
+    while header and not header[-1].strip() and not any(any(r[len(header) - 1 :]) for r in below):
+        header.pop()
+        cells.names.pop()
+
+    habits: dict[str, str] = {}
+    lines, first = head[ends[at] :] + text.readlines(_BATCH_CHARACTERS), True
+    while first or lines:
+        frame = cells.split(lines)
+        lines = text.readlines(_BATCH_CHARACTERS)
+        frame = layout.drop_filler(frame, name, first=first, last=not lines)
+        yield Table(frame, name, separator, habits)
+        first = False
+
+
+@dataclass
+class _Cells:
+    """Splits the lines of a text file into cells, and counts them for messages."""
+
+    text: IO[str]
+    table: str
+    separator: str
+    names: list[str]
+    line: int
+
+    def split(self, lines: list[str]) -> pl.DataFrame:
+        schema = dict.fromkeys(self.names, pl.String)
+        joined, width = "".join(lines), len(self.names)
+        # polars is ten times as fast as csv, but refuses 5" pipe and splits a padded "a, b".
+        if '"' in joined or {line.count(self.separator) for line in lines} != {width - 1}:
+            columns = list(zip(*self._rows(lines), strict=True)) or None
+            return pl.DataFrame(columns, schema=schema, orient="col")
+        self.line += len(lines)
+        return pl.read_csv(
+            io.BytesIO(joined.encode()), has_header=False, separator=self.separator, schema=schema
+        )
+
+    def _rows(self, lines: list[str]) -> Iterator[list[str]]:
+        padding = re.compile(rf'" +(?=[{re.escape(self.separator)}\n]|$)')
+        # A quoted cell may run on past the batch's last line.
+        source = (padding.sub('"', t) if '" ' in t else t for t in chain(lines, self.text))
+        reader = csv.reader(source, delimiter=self.separator, skipinitialspace=True, strict=True)
+        width = len(self.names)
+        while (done := reader.line_num) < len(lines):
+            try:
+                row = next(reader)
+            except csv.Error:
+                raise ValueError(
+                    f"{self.table}, line {self.line + done + 1}: a quoted cell does not end at its "
+                    'closing quote; close it, and double any quote inside it ("")'
+                ) from None
+            if len(row) != width:
+                if any(cell.strip() for cell in row[width:]):
+                    raise ValueError(
+                        f"{self.table}, line {self.line + done + 1} has {len(row)} cells, but the "
+                        f"header has {width}; quote any cell that holds {self.separator!r}"
+                    )
+                row = (row + [""] * width)[:width]
+            yield row
+        self.line += reader.line_num
+
+
+def _read_workbook(path: Path, sheet: str | None, expected: Collection[str]) -> pl.DataFrame:
+    import fastexcel
+
+    try:
+        book = fastexcel.read_excel(path.read_bytes())
+        if sheet is not None and sheet not in book.sheet_names:
+            raise ValueError(
+                f"{path} has no sheet {quoted(sheet)}; its sheets are {listed(book.sheet_names)}"
+            )
+        sheet = sheet or _find_sheet(book, expected, str(path))
+        texts = book.load_sheet(sheet, header_row=None, dtypes="string").to_polars()
+        floats = book.load_sheet(sheet, header_row=None, dtypes="float").to_polars()
+    except fastexcel.FastExcelError as error:
+        raise ValueError(
+            f"cannot read {path} as a workbook: {str(error).splitlines()[0]}"
+        ) from None
+    # As text, a number is cut to nine decimals.
+    cells = pl.DataFrame(
+        text.zip_with(
+            ~text.str.contains(r"^-?(0|\d+\.\d+)$") | (text.cast(float, strict=False) == number),
+            number.cast(str),
+        )
+        for text, number in zip(texts, floats, strict=True)
+    )
+    at = layout.find_header(cells.head(layout.HEAD_ROWS).rows(), expected, str(path))
+    cells.columns = layout.name_columns(cells.row(at), str(path))
+    return layout.drop_filler(cells.slice(at + 1), str(path), first=True, last=True)
+
+
+def _find_sheet(book: Any, expected: Collection[str], name: str) -> str:
+    """Choose the one visible sheet that holds a table with the expected columns."""
+    if len(book.sheet_names) == 1:
+        return str(book.sheet_names[0])
+    wanted = set(map(loosely, expected))
+    ranks = {}
+    for title in book.sheet_names:
+        sheet = book.load_sheet(title, header_row=None, n_rows=20, dtypes="string")
+        cells = {loosely(cell) for row in sheet.to_polars().rows() for cell in row if cell}
+        table = sheet.visible == "visible" and sheet.height > 1
+        ranks[title] = (table, len(wanted & cells), sheet.width > 1)
+    best = [title for title, rank in ranks.items() if rank == max(ranks.values())]
+    if len(best) > 1:
+        raise ValueError(f"{name} has tables on the sheets {listed(best)}; choose with --sheet")
+    return str(best[0])

@@ -1,0 +1,72 @@
+"""A training table, read and put in an order that depends only on what its rows hold."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypedDict
+
+import numpy as np
+
+from nearkin.learn.distinct import fingerprints
+from nearkin.tables.meaning import Roles, Rows, read_rows
+from nearkin.tables.messages import quoted
+from nearkin.tables.reading import Format, Source, read_table
+from nearkin.tables.target import Target, read_target
+
+
+class FormatOptions(TypedDict, total=False):
+    """The keywords that say how to read a file."""
+
+    encoding: str | None
+    decimal: str | None
+    dates: str | None
+    sheet: str | None
+
+
+class TableOptions(FormatOptions, total=False):
+    """The keywords that say how to read a file, and what its columns mean."""
+
+    features: Sequence[str]
+    ignore: Sequence[str]
+    id: Sequence[str]
+    categorical: Sequence[str]
+
+
+def split_options(options: TableOptions) -> tuple[Roles, Format]:
+    rest: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
+    if unknown := rest.keys() - TableOptions.__optional_keys__:
+        raise TypeError(f"there is no option {quoted(min(unknown))}")
+    form = Format(**{name: rest.pop(name, None) for name in FormatOptions.__optional_keys__})
+    roles = {name: [value] if isinstance(value, str) else value for name, value in rest.items()}
+    return Roles(**{name: list(map(str, value)) for name, value in roles.items()}), form
+
+
+@dataclass(frozen=True)
+class Training:
+    """Labelled rows, shuffled: the first few are a fair sample of all."""
+
+    rows: Rows
+    target: Target
+
+    def __len__(self) -> int:
+        return len(self.target.values)
+
+    def take(self, rows: Any) -> "Training":
+        return Training(self.rows.take(rows), replace(self.target, values=self.target.values[rows]))
+
+
+def read_training(source: Source, target: str, task: str | None, options: TableOptions) -> Training:
+    roles, form = split_options(options)
+    table = read_table(source, form, [target := str(target)])
+    names = table.names
+    name = names.find(target)
+    if task is None and name in map(names.find, roles.categorical):
+        task = "classification"
+    answers, decision = read_target(table, name, task, form)
+    if not len(labelled := np.flatnonzero(~np.isnan(answers.values))):
+        raise ValueError(f"the target {quoted(name)} has no value in any row of {table.name}")
+    rows = read_rows(table, roles, form, name)
+    rows.decisions.insert(0, decision)
+    # Sorting by a hash forgets the file's order; shuffling then parts the identical rows.
+    order = np.lexsort([answers.values[labelled], fingerprints(rows.values + 0.0)[labelled]])
+    shuffle = np.random.default_rng(0).permutation(len(order))
+    return Training(rows, answers).take(labelled[order[shuffle]])
