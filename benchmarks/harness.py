@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 
 PAUSE = 0.1  # Seconds for the last library's threads to stop spinning.
 RUNS = 3  # Of every close contender, unless they would take more than LONG seconds in all.
-LONG = 6.0
+LONG = 3.0
 SHORT = 0.2  # Quick work is repeated until it has had this many seconds.
 FINALISTS = 3  # So many peers are run again for each measure,
 CLOSE = 1.3  # unless they were this far behind.

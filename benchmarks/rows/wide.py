@@ -92,8 +92,8 @@ SHAPES = [
     ),
     row(
         "rows-10m",
-        "uniform, 10M x 3, float32; 500k queries, k=5",
-        lambda: Search(*draw(uniform, 10_000_000, 3, 500_000, F32), k=5),
+        "uniform, 10M x 3, float32; 300k queries, k=5",
+        lambda: Search(*draw(uniform, 10_000_000, 3, 300_000, F32), k=5),
     ),
     row(
         "rows-10k",

@@ -215,7 +215,10 @@ class KDTree:
 
         layout, kind = output_type.split("_")
         matrix = getattr(sparse, f"coo_{kind}")((distances, (i, j)), shape=(self.n, other.n))
-        return matrix.asformat(layout)
+        if layout == "coo":
+            return matrix
+        matrix.has_canonical_format = True  # No pair comes twice, so spare the sort that checks.
+        return matrix.todok()
 
     def _index(self, p: float, workers: int | None = None) -> Index:
         if p == 2 and workers in (None, -1):
