@@ -1,0 +1,240 @@
+"""The one exact distance, and the cheap filter values that stand in for it.
+
+A norm is a per-axis `term` and a way to `combine` terms. A *filter value* is the combined terms
+of the stretched gaps, under the metric's filter norm, with no root taken.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.engine.jit import Fixed, choice, inline, kernel
+from nearkin.engine.power import is_multiplied, power, root
+from nearkin.engine.simd.emit import Lanes
+from nearkin.engine.simd.lanes import (
+    absolute,
+    cast,
+    fold_max,
+    fold_sum,
+    maximum,
+    minimum,
+    muladd,
+    splat,
+    sqrt,
+    where,
+)
+from nearkin.engine.simd.memory import load, load_padded
+
+Floats = NDArray[np.float64]
+
+MANHATTAN, EUCLIDEAN, CHEBYSHEV, HAMMING, POWER = map(Fixed, range(5))
+
+# What is reported: the norm, or its terms with no root taken, or a function of a unit sphere's chord.
+PLAIN, ROOTLESS, COSINE, ARC = range(4)
+
+WIDTH = 8
+"""Columns summed side by side. It fixes the order of additions, and with it every result's bits."""
+
+MARGIN = 2.0**-20
+"""Relative room for rounding in float64 sums of up to 2**20 terms, many times over."""
+
+# A direct sum of powers is trusted in this range: no term that matters has overflowed or vanished.
+_SAFE_LOW, _SAFE_HIGH = 1e-180, 1e300
+
+
+class Metric(NamedTuple):
+    """A distance as kernels see it. Before `form`, it is (sum of weight * gap**p) ** (1/p)."""
+
+    norm: Fixed
+    filter: Fixed
+    """The norm that filters use: `norm` itself, unless that is POWER."""
+    periodic: Fixed
+    p: float
+    form: int
+    divisor: float
+    """The reported distance is divided by this."""
+    weights: Floats
+    stretch: Floats
+    """Each column's factor in filters: weight**(1/p), times `scale`."""
+    periods: Floats
+    """Each column's period, or infinity."""
+    scale: float
+    """A power of two that brings the data's usual gaps near 1, so that their squares exist."""
+    under: float
+    over: float
+    """The exact norm lies between `under` and `over` times the filter norm."""
+    slack: float
+    """over / under as a factor on filter values."""
+    floor: float
+    ceiling: float
+    """Outside these filter values, reported distances may underflow or overflow into ties."""
+
+
+class Row(NamedTuple):
+    """A stored row, whose coordinates are (values - shift) * gain."""
+
+    values: NDArray[Any]
+    shift: float
+    gain: float
+
+
+def _by_norm(default: Any, **special: Any) -> Any:
+    names = {"manhattan": MANHATTAN, "euclidean": EUCLIDEAN, "chebyshev": CHEBYSHEV}
+    names |= {"hamming": HAMMING, "power": POWER}
+    return choice({norm: special.get(name, default) for name, norm in names.items()})
+
+
+term = _by_norm(
+    lambda norm, gap, p: absolute(gap),
+    euclidean=lambda norm, gap, p: gap * gap,
+    hamming=lambda norm, gap, p: where(gap == 0.0, 0.0, 1.0),
+    power=lambda norm, gap, p: power(absolute(gap), p),
+)
+combine = _by_norm(lambda norm, a, b: a + b, chebyshev=lambda norm, a, b: maximum(a, b))
+fold = _by_norm(lambda norm, lanes: fold_sum(lanes), chebyshev=lambda norm, lanes: fold_max(lanes))
+
+length = _by_norm(
+    lambda norm, total, p: total,
+    euclidean=lambda norm, total, p: sqrt(total),
+    power=lambda norm, total, p: root(total, p),
+)
+"""The norm that has these combined terms."""
+
+level = _by_norm(lambda norm, length: length, euclidean=lambda norm, length: length * length)
+"""The filter value of a filter norm: the inverse of `length`."""
+
+accumulate = _by_norm(
+    lambda norm, total, gap: combine(norm, total, term(norm, gap, 0.0)),
+    euclidean=lambda norm, total, gap: muladd(gap, gap, total),
+)
+"""Add an axis to a filter value."""
+
+
+@inline
+def _wrapped(period: Lanes, low: Lanes, high: Lanes, at: Lanes) -> Lanes:
+    """The gap to an interval by way of the seam. Whenever it is the shorter, it rounds once."""
+    return minimum((period - high) + at, (period - at) + low)
+
+
+gap_to_point = choice(
+    {
+        False: lambda periodic, period, point, at: point - at,
+        True: lambda periodic, period, point, at: minimum(
+            absolute(point - at), _wrapped(period, point, point, at)
+        ),
+    }
+)
+gap_to_interval = choice(
+    {
+        False: lambda periodic, period, low, high, at: maximum(maximum(low - at, at - high), 0.0),
+        True: lambda periodic, period, low, high, at: minimum(
+            maximum(maximum(low - at, at - high), 0.0), _wrapped(period, low, high, at)
+        ),
+    }
+)
+
+
+@inline
+def box_level(metric: Metric, boxes: NDArray[Any], box: int, query: Floats, far: bool) -> float:
+    """The least filter value of any point in a box or, if `far`, at least the greatest."""
+    total = splat(0.0, WIDTH)
+    for j in range(0, len(query), WIDTH):
+        low = cast(load_padded(boxes, (box, 0, j), WIDTH), np.float64)
+        high = cast(load_padded(boxes, (box, 1, j), WIDTH), np.float64)
+        at = load_padded(query, j, WIDTH)
+        if far:
+            gap = maximum(at - low, high - at)
+        else:
+            period = load_padded(metric.periods, j, WIDTH)
+            gap = gap_to_interval(metric.periodic, period, low, high, at)
+        total = accumulate(metric.filter, total, gap * load_padded(metric.stretch, j, WIDTH))
+    return float(fold(metric.filter, total))
+
+
+@inline
+def coordinates(row: Row, values: Lanes) -> Lanes:
+    return (cast(values, np.float64) - row.shift) * row.gain
+
+
+@inline
+def _gap(metric: Metric, row: Row, query: Floats, j: int) -> float:
+    point = coordinates(row, row.values[j])
+    return float(gap_to_point(metric.periodic, metric.periods[j], point, query[j]))
+
+
+@inline
+def _total(metric: Metric, row: Row, query: Floats, top: float) -> float:
+    """Combine the weighted terms or, given `top`, the terms of the stretched gaps over it."""
+    norm, total = metric.norm, 0.0
+    whole = len(query) & -WIDTH
+    if whole:
+        totals = splat(0.0, WIDTH)
+        for j in range(0, whole, WIDTH):
+            points, at = coordinates(row, load(row.values, j, WIDTH)), load(query, j, WIDTH)
+            gaps = gap_to_point(metric.periodic, load(metric.periods, j, WIDTH), points, at)
+            weights = load(metric.weights, j, WIDTH)
+            if top:
+                gaps = gaps * (load(metric.stretch, j, WIDTH) / metric.scale) / top
+                weights = splat(1.0, WIDTH)
+            totals = combine(norm, totals, term(norm, gaps, metric.p) * weights)
+        total = fold(norm, totals)
+    for j in range(whole, len(query)):
+        gap, weight = _gap(metric, row, query, j), metric.weights[j]
+        if top:
+            gap, weight = gap * (metric.stretch[j] / metric.scale) / top, 1.0
+        total = combine(norm, total, term(norm, gap, metric.p) * weight)
+    return total
+
+
+@inline
+def _has_one_zero_vector(row: Row, query: Floats) -> bool:
+    row_is_zero = query_is_zero = True
+    for j in range(len(query)):
+        row_is_zero &= coordinates(row, row.values[j]) == 0.0
+        query_is_zero &= query[j] == 0.0
+    return row_is_zero != query_is_zero
+
+
+@inline
+def exact(metric: Metric, row: Row, query: Floats) -> float:
+    """The distance that is reported. Every path gets it here, with no fused operations."""
+    norm, top, total = metric.norm, 1.0, math.nan
+    if norm != POWER or is_multiplied(metric.p):
+        total = _total(metric, row, query, 0.0)
+    if (norm == EUCLIDEAN or norm == POWER) and not _SAFE_LOW < total < _SAFE_HIGH:
+        top, total = 0.0, 1.0
+        for j in range(len(query)):
+            top = max(top, abs(_gap(metric, row, query, j)) * (metric.stretch[j] / metric.scale))
+        if 0.0 < top < math.inf:
+            total = _total(metric, row, query, top)
+    if metric.form == PLAIN:
+        return top * float(length(norm, total, metric.p))
+    if metric.form == ARC:
+        return 2.0 * math.asin(min(0.5 * top * math.sqrt(total), 1.0)) / metric.divisor
+    if metric.form == COSINE and abs(total - 1.0) < MARGIN and _has_one_zero_vector(row, query):
+        return 1.0
+    return total * top * top / metric.divisor
+
+
+@kernel
+def between(metric: Metric, a: Floats, b: Floats) -> float:
+    return exact(metric, Row(a, 0.0, 1.0), b)
+
+
+@inline
+def level_at(metric: Metric, distance: float, ratio: float) -> float:
+    """The filter value of a row at this distance whose exact norm is `ratio` filter norms."""
+    span = distance * metric.divisor
+    if metric.form == ARC:
+        span = 2.0 * math.sin(0.5 * min(span, math.pi))
+    elif metric.form != PLAIN and metric.norm != HAMMING:
+        span = math.sqrt(span)
+    return float(level(metric.filter, span * metric.scale / ratio))
+
+
+@inline
+def cover(metric: Metric, value: float) -> float:
+    """Raise a bound on filter values past the distances that the range of float64 makes equal."""
+    return value + metric.floor if value < metric.ceiling else math.inf

@@ -1,0 +1,97 @@
+"""Fitting a filter to a metric: which norm stands in for it, how loosely, and at what scale."""
+
+import math
+import sys
+
+import numpy as np
+
+from nearkin.engine.distance import (
+    ARC,
+    CHEBYSHEV,
+    EUCLIDEAN,
+    HAMMING,
+    MANHATTAN,
+    PLAIN,
+    POWER,
+    Floats,
+    Metric,
+)
+from nearkin.engine.jit import Fixed
+
+_NORMS = {0.0: HAMMING, 1.0: MANHATTAN, 2.0: EUCLIDEAN, math.inf: CHEBYSHEV}
+_MOST_EUCLIDEAN = 6.0
+"""Above this p, the largest gap says more about the distance than the Euclidean norm does."""
+_WIDEST_STRETCH = 1e100
+_LOG_LARGEST = math.log(sys.float_info.max) - 1
+
+
+def new_metric(
+    p: float,
+    form: int,
+    divisor: float,
+    weights: Floats | None,
+    periods: Floats | None,
+    sample: Floats,
+) -> Metric:
+    """The Metric for an exponent (0 for Hamming), with a scale to suit a sample of the rows."""
+    width = sample.shape[1]
+    stand_in = p if p in _NORMS else 1.0 if p < 2 else 2.0 if p <= _MOST_EUCLIDEAN else math.inf
+    if weights is None:
+        weights = stretch = np.ones(width)
+    else:
+        stretch = _stretch(weights, p)
+        weights = stretch if p == math.inf else weights
+    if p == 0:
+        scale, floor, ceiling = 1.0, 0.0, math.inf
+        under, over = float(weights[weights > 0].min()), float(weights.max())
+    else:
+        # Between norms, the ratio lies between its values on an axis and on the diagonal.
+        diagonal = math.exp(min(math.log(width) * (1 / p - 1 / stand_in), _LOG_LARGEST))
+        scale, under, over = _scale(sample, stretch), min(diagonal, 1.0), max(diagonal, 1.0)
+        least, most = (1e-300, 1e307) if form in (PLAIN, ARC) else (1e-150, 1e153)
+        floor = _level(stand_in, least * scale / under)
+        ceiling = _level(stand_in, most * scale / over)
+    return Metric(
+        norm=_NORMS.get(p, POWER),
+        filter=_NORMS[stand_in],
+        periodic=Fixed(periods is not None),
+        p=p,
+        form=form,
+        divisor=divisor,
+        weights=weights,
+        stretch=stretch * scale,
+        periods=np.full(width, math.inf) if periods is None else periods,
+        scale=scale,
+        under=under,
+        over=over,
+        slack=_level(stand_in, over / under),
+        floor=floor,
+        ceiling=ceiling,
+    )
+
+
+def with_zero_vectors(metric: Metric) -> Metric:
+    """A cosine metric that allows for zero vectors, which lie at a chord of 1 but count as √2."""
+    return metric._replace(over=math.sqrt(2), slack=2.0)
+
+
+def _level(p: float, length: float) -> float:
+    return length * length if p == 2 else length
+
+
+def _stretch(weights: Floats, p: float) -> Floats:
+    if p in (0, math.inf):
+        return (weights > 0).astype(np.float64)
+    used = np.log(weights[weights > 0])
+    if np.abs(used).max() / p > math.log(_WIDEST_STRETCH) + 1:
+        raise ValueError(f"with p={p}, w**(1/p) must lie within a factor {_WIDEST_STRETCH} of 1")
+    return np.array([weight ** (1 / p) for weight in weights.tolist()])
+
+
+def _scale(sample: Floats, stretch: Floats) -> float:
+    """A power of two that brings the usual gap near 1. Any value is safe; a good one is quick."""
+    halves = sample * (stretch * (0.5 / stretch.max()))
+    gaps = sorted(np.abs(halves[1:] - halves[:-1]).max(axis=1).tolist()) or [0.0]
+    usual = gaps[len(gaps) // 2] or gaps[-1] or float(np.abs(halves).max())
+    exponent = math.frexp(usual)[1] + math.frexp(stretch.max())[1]
+    return math.ldexp(1.0, -max(-600, min(exponent, 600)))

@@ -1,0 +1,35 @@
+"""How much memory a result may take."""
+
+import sys
+from contextlib import suppress
+
+from nearkin.engine.threads import control_group_files
+
+ALWAYS_FITS = 1 << 26
+"""Results smaller than this are not worth asking the system about."""
+
+
+def available() -> int:
+    """The bytes that this process can still have, under every limit that applies to it."""
+    import psutil
+
+    used = psutil.Process().memory_info()
+    limits = [int(psutil.virtual_memory().available)]
+    for path in control_group_files("memory.max", "memory/memory.limit_in_bytes"):
+        with suppress(OSError, ValueError):  # "max" means no limit
+            limits.append(int(path.read_text()) - used.rss)
+    if sys.platform == "linux":
+        import resource
+
+        for limit, taken in (resource.RLIMIT_AS, used.vms), (resource.RLIMIT_DATA, used.data):
+            if (cap := resource.getrlimit(limit)[0]) != resource.RLIM_INFINITY:
+                limits.append(cap - taken)
+    return max(min(limits), 0)
+
+
+def require(size: int, what: str, advice: str) -> None:
+    if size > ALWAYS_FITS and size > (room := available()):
+        raise MemoryError(
+            f"{what} would take {size / 1e9:,.2f} GB of memory, and {room / 1e9:,.2f} GB is free; "
+            + advice
+        )

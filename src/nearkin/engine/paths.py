@@ -1,0 +1,247 @@
+"""The two paths, kd-tree and scan: each builds its structure and answers batches of queries."""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.engine.blocks import build_blocks, take
+from nearkin.engine.collect import (
+    MOST_OFFERED,
+    Collector,
+    Ints,
+    Request,
+    Store,
+    new_shortlists,
+    shortlist_length,
+)
+from nearkin.engine.distance import Floats, Metric
+from nearkin.engine.grow import DEEPEST, TUNED, Plot, fit_boxes, grow
+from nearkin.engine.jit import Fixed, kernel
+from nearkin.engine.nodes import tag_with_leaves
+from nearkin.engine.simd.tile import HEIGHT
+from nearkin.engine.sweep import new_probes, sweep
+from nearkin.engine.threads import INLINE_NANOSECONDS, Crew, spans
+from nearkin.engine.walk import LEAF_SIZE, Trail, Tree, walk
+
+NO_FRAMES = np.empty((0, 2))
+_NEVER = np.zeros(1, np.uint8)
+_IN_TURN = np.arange(4096)
+
+_MOST_SLOTS = 960
+_SHORTLIST_BYTES = 1 << 23
+_PROBE_BYTES = 1 << 22
+"""A sweep takes as many queries as fit these: more share each pass over the rows, but miss the cache."""
+_KEPT_SCRATCH = 1 << 14
+"""Each thread keeps scratch space for this many waiting rows, to spare small calls from making it."""
+
+
+def row_store(values: NDArray[Any], frames: Floats = NO_FRAMES) -> Store:
+    """Points as they are given: by row, and in no order yet."""
+    return Store(Fixed(False), len(values), values, np.empty(0, np.int32), frames)
+
+
+class Path(ABC):
+    """What both paths share: ordering the queries, and dealing them out to threads."""
+
+    name: ClassVar[str]
+    _search: ClassVar[kernel]
+
+    def __init__(self, metric: Metric, store: Store, structure: Any) -> None:
+        self.metric, self.store, self.structure = metric, store, structure
+        self._kept = threading.local()
+        self._compiled: Callable[..., int] | None = None
+
+    @abstractmethod
+    def by_row(self, crew: Crew) -> Store:
+        """The points in row order."""
+
+    @abstractmethod
+    def nanoseconds(self, wanted: int) -> float:
+        """A rough time for one query."""
+
+    @abstractmethod
+    def _pieces(self, count: int, wanted: int, threads: int) -> list[slice]:
+        """How to deal out `count` ordered queries."""
+
+    @abstractmethod
+    def _new_scratch(self, slots: int) -> Any: ...
+
+    def _slots(self, queries: int) -> int:
+        return queries
+
+    def search(
+        self,
+        metric: Metric,
+        request: Request,
+        wanted: int,
+        n_jobs: int | None,
+        done: Callable[[int], None] | None,
+    ) -> None:
+        """Answer a request in which no query wants more than `wanted` rows."""
+        count = len(request.queries)
+        time = count * self.nanoseconds(wanted)
+        if time <= INLINE_NANOSECONDS and count <= len(_IN_TURN):
+            self.run(metric, request, wanted, _IN_TURN[:count])
+            if done is not None:
+                done(count)
+            return
+        crew = Crew(n_jobs)
+        order = self._order(request.queries, crew)
+        crew.map(
+            lambda piece: self.run(metric, request, wanted, order[piece], crew.stop),
+            self._pieces(count, wanted, crew.size),
+            time,
+            done and (lambda piece: done(piece.stop - piece.start)),
+        )
+
+    def run(
+        self,
+        metric: Metric,
+        request: Request,
+        wanted: int,
+        order: Ints,
+        stop: Any = _NEVER,
+        scratch: Any = None,
+    ) -> int:
+        """Answer some queries on this thread, and count the nodes or blocks that they met."""
+        shape = self._slots(len(order)), request.mode, wanted
+        kept = getattr(self._kept, "scratch", None)
+        if kept is None or kept[0] != shape:
+            kept = shape, new_shortlists(*shape), self._new_scratch(shape[0])
+            if kept[1].keys.size <= _KEPT_SCRATCH // len(self.metric.stretch) ** 0.5:
+                self._kept.scratch = kept
+        collector = Collector(metric, self.store, request, kept[1])
+        arguments = self.structure, collector, scratch or kept[2], order, stop
+        if self._compiled is None:
+            self._compiled = self._search.compiled_for(*arguments)
+        return self._compiled(*arguments)
+
+    def _order(self, queries: Floats, crew: Crew) -> Ints:
+        """Neighbouring queries read the same rows, so they are answered together."""
+        tags, nodes = np.zeros(len(queries), np.int64), self.structure.nodes
+        each = 2.0 * len(nodes).bit_length()
+        crew.by_rows(
+            lambda run: tag_with_leaves(nodes, queries, run.start, tags[run]), len(tags), each
+        )
+        tags.sort()
+        tags &= 0xFFFFFFFF
+        return tags
+
+
+class TreePath(Path):
+    name = "kd_tree"
+    _search = walk
+
+    def __init__(
+        self,
+        points: Store,
+        metric: Metric,
+        crew: Crew,
+        rule: int = TUNED,
+        leaf_size: int = LEAF_SIZE,
+    ) -> None:
+        count, width = points.values.shape
+        # Vectors read past the last row, and an odd stride keeps the columns in different cache sets.
+        places = (count + MOST_OFFERED + 15) // 16 * 16 | 16
+        dtype = np.float32 if points.values.itemsize < 4 else points.values.dtype
+        columns = np.empty((width, places), np.float64 if len(points.frames) else dtype)
+        columns[:, count:] = 0
+        rows = np.arange(places, dtype=np.int32)
+
+        def transpose(run: slice) -> None:
+            columns[:, run] = (take(points, run) if len(points.frames) else points.values[run]).T
+
+        crew.by_rows(transpose, count, 2.0 * width)
+        nodes = grow(Plot(columns, rows, metric.stretch, rule, leaf_size), count, crew)
+        boxes = np.empty((0, 2, width), columns.dtype)
+        if rule == TUNED:
+            boxes = fit_boxes(columns, nodes, crew)
+        super().__init__(
+            metric, Store(Fixed(True), count, columns, rows, NO_FRAMES), Tree(nodes, boxes)
+        )
+
+    def by_row(self, crew: Crew) -> Store:
+        columns, rows = self.store.values, self.store.rows
+        values = np.empty((self.store.size, len(columns)), columns.dtype)
+
+        def scatter(run: slice) -> None:
+            values[rows[run]] = columns[:, run].T
+
+        crew.by_rows(scatter, len(values), 10.0 + 2.0 * len(columns))
+        return row_store(values)
+
+    def nanoseconds(self, wanted: int) -> float:
+        width = len(self.store.values)
+        rows = min((wanted + LEAF_SIZE) * 1.7 ** min(width, 40), self.store.size)
+        return 200.0 + 20.0 * wanted + rows * width / 8
+
+    def _pieces(self, count: int, wanted: int, threads: int) -> list[slice]:
+        return spans(count, min(count // (4 * threads) + 1, 1 << 14))
+
+    def _slots(self, queries: int) -> int:
+        return 1
+
+    def _new_scratch(self, slots: int, visits: int = 0) -> Trail:
+        return Trail(np.empty(DEEPEST, np.int64), np.empty(DEEPEST), np.empty(visits, np.int64))
+
+    def trace(self, metric: Metric, request: Request) -> Ints:
+        """Answer a single query, and list the nodes that it visits."""
+        trail = self._new_scratch(1, len(self.structure.nodes))
+        return trail.visited[: self.run(metric, request, request.k, _IN_TURN[:1], scratch=trail)]
+
+    def row(self, number: int) -> NDArray[Any]:
+        return self.store.values[:, self._places[number]]
+
+    @cached_property
+    def _places(self) -> NDArray[np.int32]:
+        places = np.empty(self.store.size, np.int32)
+        places[self.store.rows[: len(places)]] = np.arange(len(places))
+        return places
+
+    def preorder(self) -> Iterator[tuple[Any, ...]]:
+        """Each node's depth, axis, cut, own rows, and the places of its children."""
+        nodes, boxes = self.structure
+        depths, rows = [0] * len(nodes), self.store.rows.astype(np.int64)
+        for at, (cut, axis, skip, start, stop) in enumerate(nodes.tolist()):
+            depth = depths[at]
+            if axis < 0:
+                yield depth, None, None, rows[start:stop], None, None
+                continue
+            depths[at + 1] = depths[at + (skip or 1)] = depth + 1
+            middle = (start + stop) // 2
+            own = rows[middle : middle + (len(boxes) == 0)]
+            yield depth, axis, cut, own, at + 1, at + skip if skip else None
+
+
+class ScanPath(Path):
+    name = "brute"
+    _search = sweep
+
+    def __init__(self, points: Store, metric: Metric, crew: Crew) -> None:
+        blocks, store = build_blocks(points, metric, crew)
+        super().__init__(metric, store, blocks)
+
+    def by_row(self, crew: Crew) -> Store:
+        return self.store
+
+    def nanoseconds(self, wanted: int) -> float:
+        count, width = self.store.values.shape
+        return float(500.0 + wanted * (100.0 + width) + count * (width + 16) / 400)
+
+    def _pieces(self, count: int, wanted: int, threads: int) -> list[slice]:
+        most = min(
+            _MOST_SLOTS,
+            _SHORTLIST_BYTES // (8 * shortlist_length(wanted)),
+            max(_PROBE_BYTES // (9 * len(self.metric.stretch)), 4 * HEIGHT),
+        )
+        rounds = -(-count // (most * threads))
+        size = -(-count // (rounds * threads))
+        return spans(count, size, HEIGHT if size > HEIGHT else 1)
+
+    def _new_scratch(self, slots: int) -> Any:
+        return new_probes(slots, len(self.metric.stretch))

@@ -1,0 +1,1 @@
+"""Vector code for kernels. Instruction sets differ here and nowhere else."""

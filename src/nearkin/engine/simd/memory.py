@@ -1,0 +1,122 @@
+"""Moving Lanes to and from arrays. Lanes run along the last axis, and indices never wrap."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from nearkin.engine.simd.emit import I1, I8, I32, I64, Emitter, LanesType, Value, operation
+from nearkin.engine.simd.target import AVX2, AVX512, REGISTER
+
+_POINTER = ir.PointerType()
+
+
+def _lanes_of(array: Any, index: Any, count: Any) -> LanesType:
+    return LanesType(array.dtype, count.literal_value)
+
+
+def _nothing(*_: Any) -> Any:
+    return types.none
+
+
+@operation(_lanes_of)
+def load(emit: Emitter, array: Value, index: Value, count: Value) -> Any:
+    """`count` items from `index` on."""
+    *outer, first = emit.indices(index)
+    if array.kind.layout == "C":
+        return emit.read(array, [*outer, first], emit.result)
+    lanes = emit.result(None)
+    for lane in range(emit.result.count):
+        at = [*outer, emit.add(first, I64(lane))]
+        item = emit.load(emit.pointer(array, at, emit.result.element, I64(1)))
+        lanes = emit.insert_element(lanes, item, I32(lane))
+    return lanes
+
+
+@operation(_lanes_of)
+def load_padded(emit: Emitter, array: Value, index: Value, count: Value) -> Any:
+    """Like `load`, with zeros for what lies past the end of the axis."""
+    at, kind = emit.indices(index), emit.result
+    pointer = emit.pointer(array, at, kind, I64(1))
+    left = emit.sub(emit.extent(array), at[-1])
+
+    def masked() -> Any:
+        arguments = pointer, I32(1), emit.first(left, kind.count), kind(None)
+        return emit.intrinsic("masked.load", kind, *arguments, overloads=[kind, _POINTER])
+
+    if AVX512:  # Only here does a mask cost less than a branch.
+        return masked()
+    lanes = cgutils.alloca_once(emit.builder, kind)
+    with emit.if_else(emit.icmp_signed(">=", left, I64(kind.count))) as (whole, part):
+        with whole:
+            emit.store(emit.load(pointer, align=1), lanes)
+        with part:
+            emit.store(masked(), lanes)
+    return emit.load(lanes)
+
+
+@operation(_nothing)
+def store(emit: Emitter, array: Value, index: Value, lanes: Value) -> None:
+    emit.write(array, emit.indices(index), lanes.ir)
+
+
+@operation(_nothing)
+def store_first(emit: Emitter, array: Value, index: Value, lanes: Value, count: Value) -> None:
+    """Store no more than the first `count` lanes."""
+    kind = lanes.ir.type
+    span = emit.elementwise("umin", emit.integer(count), I64(kind.count))
+    pointer = emit.pointer(array, emit.indices(index), kind, span)
+    arguments = lanes.ir, pointer, I32(1), emit.first(span, kind.count)
+    emit.intrinsic("masked.store", ir.VoidType(), *arguments, overloads=[kind, _POINTER])
+
+
+def _compress_by_table(emit: Emitter, lanes: Any, chosen: Any) -> Any:
+    """AVX2 has no compress instruction, so look up the permutation of 32-bit words."""
+    count, words = lanes.type.count, ir.VectorType(I32, 8)
+    each = 8 // count
+    table = bytearray()
+    for mask in range(1 << count):
+        table += bytes(word for word in range(8) if mask >> (word // each) & 1).ljust(8, b"\0")
+    constant = cgutils.make_bytearray(table)
+    start = emit.context.insert_unique_const(emit.module, f"compress{count}", constant)
+    entry = emit.gep(emit.bitcast(start, ir.VectorType(I8, 8).as_pointer()), [chosen])
+    order = emit.zext(emit.load(entry, align=1), words)
+    moved = emit.intrinsic("x86.avx2.permd", words, emit.bitcast(lanes, words), order)
+    return emit.bitcast(moved, lanes.type)
+
+
+@operation(lambda array, index, lanes, chosen: types.int64)
+def append(emit: Emitter, array: Value, index: Value, lanes: Value, chosen: Value) -> Any:
+    """Store the lanes whose bits are set side by side, and return the index after them.
+
+    It may overwrite as many items as there are lanes.
+    """
+    *outer, at = emit.indices(index)
+    size = lanes.kind.dtype.bitwidth // 8
+    step = min(REGISTER // size, lanes.kind.count) if (AVX512 or AVX2) and size >= 4 else 1
+    for first in range(0, lanes.kind.count, step):
+        part = emit.pick(lanes.ir, range(first, first + step))
+        own = emit.and_(emit.lshr(emit.integer(chosen), I64(first)), I64((1 << step) - 1))
+        if step > 1 and AVX2:
+            part = _compress_by_table(emit, part, own)
+        elif step > 1:
+            mask = emit.bitcast(emit.trunc(own, ir.IntType(step)), ir.VectorType(I1, step))
+            part = emit.elementwise("experimental.vector.compress", part, mask, part)
+        emit.write(array, [*outer, at], part)
+        at = emit.add(at, emit.ctpop(own))
+    return at
+
+
+@operation(_nothing)
+def prefetch(emit: Emitter, array: Value, index: Value) -> None:
+    """Start to bring an item into the cache. Any index is safe."""
+    pointer = emit.pointer(array, emit.indices(index), I8)
+    emit.intrinsic("prefetch", ir.VoidType(), pointer, I32(0), I32(3), I32(1), overloads=[_POINTER])
+
+
+@operation(lambda flag: types.boolean)
+def is_set(emit: Emitter, flag: Value) -> Any:
+    """Read afresh a one-byte flag that another thread may set."""
+    byte = emit.load_atomic(emit.pointer(flag, [I64(0)], I8, I64(1)), "monotonic", 1)
+    return emit.icmp_unsigned("!=", byte, I8(0))

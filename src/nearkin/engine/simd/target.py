@@ -1,0 +1,32 @@
+"""What the code generator's target can do, which need not be what the host can."""
+
+from functools import cache
+
+import llvmlite.binding as llvm
+from numba.core.registry import cpu_target
+
+TARGET: tuple[str, str, str] = cpu_target.target_context.codegen().magic_tuple()
+"""The triple, processor name and features that Numba compiles for."""
+LLVM_VERSION = llvm.llvm_version_info
+
+
+@cache
+def _assembly() -> str:
+    """Compile a probe: a processor's name implies features that no list spells out."""
+    triple, name, features = TARGET
+    machine = llvm.Target.from_triple(triple).create_target_machine(cpu=name, features=features)
+    probe = "define <64 x i8> @f(<64 x i8> %a, <64 x i8> %b) { %c = add <64 x i8> %a, %b\n"
+    return str(machine.emit_assembly(llvm.parse_assembly(probe + "ret <64 x i8> %c }")))
+
+
+def _widest_integer_register() -> int:
+    return 64 if "zmm" in _assembly() else 32 if "ymm" in _assembly() else 16
+
+
+REGISTER = _widest_integer_register()
+"""Bytes in a vector register: 64 for AVX-512, 32 for AVX2, 16 for the portable path."""
+
+AVX512 = REGISTER == 64
+AVX2 = REGISTER == 32
+VNNI = {64: "+avx512vnni", 32: "+avxvnni"}.get(REGISTER) in TARGET[2].split(",")
+"""Whether one instruction multiplies bytes and adds them to 32-bit sums."""

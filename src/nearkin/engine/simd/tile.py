@@ -1,0 +1,110 @@
+"""The scan's inner loop: a few queries against a panel of rows, in bytes, all in registers.
+
+Each tile is called as ``tile(rows, panel, queries, starts, first, height, sums, at)``:
+
+- ``rows[panel, word, 4 * row : 4 * row + 4]`` holds four columns of one row: a 32-bit word;
+- ``queries[first : first + height]`` holds the queries, for a constant ``height`` up to HEIGHT;
+- ``starts[first : first + height]`` holds the number from which each query's sums start;
+- ``sums[:height, at : at + PANEL]`` receives a 32-bit result for each pair, wrapped on overflow.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from nearkin.engine.simd.emit import I8, I16, I32, I64, Emitter, Value, operation
+from nearkin.engine.simd.target import AVX2, AVX512, REGISTER, VNNI
+
+# HEIGHT x PANEL sums fill three quarters of the vector registers.
+HEIGHT = 6
+PANEL = 64 if AVX512 else 16
+
+QUERY_LEVELS = 63 if (AVX512 or AVX2) and not VNNI else 127
+"""The largest query byte for `sum_products`: without VNNI, two products must fit 16 bits."""
+
+_ONE_WORD = ir.VectorType(I32, 1)
+_WORDS = ir.VectorType(I32, REGISTER // 4)
+_HALVES = ir.VectorType(I16, REGISTER // 2)
+_BYTES = ir.VectorType(I8, REGISTER)
+_ONES = _BYTES([1] * REGISTER)
+
+
+def _add_products(emit: Emitter, sums: Any, unsigned: Any, signed: Any) -> Any:
+    """Add to each word of `sums` the four products of the bytes in that word."""
+    if VNNI:
+        return emit.intrinsic(f"x86.avx512.vpdpbusd.{8 * REGISTER}", _WORDS, sums, unsigned, signed)
+    if AVX512 or AVX2:
+        of_bytes = "x86.avx512.pmaddubs.w.512" if AVX512 else "x86.avx2.pmadd.ub.sw"
+        of_halves = "x86.avx512.pmaddw.d.512" if AVX512 else "x86.avx2.pmadd.wd"
+        pairs = emit.intrinsic(of_bytes, _HALVES, unsigned, signed)
+        ones = _HALVES([1] * _HALVES.count)
+        return emit.add(sums, emit.intrinsic(of_halves, _WORDS, pairs, ones))
+    eight, sixteen = _HALVES([8] * _HALVES.count), _WORDS([16] * _WORDS.count)
+    a, b = emit.bitcast(unsigned, _HALVES), emit.bitcast(signed, _HALVES)
+    for x, y in (emit.shl(a, eight), emit.shl(b, eight)), (a, b):
+        pairs = emit.bitcast(emit.mul(emit.lshr(x, eight), emit.ashr(y, eight)), _WORDS)
+        for half in emit.shl(pairs, sixteen), pairs:
+            sums = emit.add(sums, emit.ashr(half, sixteen))
+    return sums
+
+
+def _add_minima(emit: Emitter, sums: Any, row: Any, query: Any) -> Any:
+    return _add_products(emit, sums, emit.elementwise("umin", row, query), _ONES)
+
+
+def _add_mismatches(emit: Emitter, sums: Any, row: Any, query: Any) -> Any:
+    return _add_minima(emit, sums, emit.xor(row, query), _ONES)
+
+
+def _keep_largest_gaps(emit: Emitter, gaps: Any, row: Any, query: Any) -> Any:
+    gap = emit.sub(emit.elementwise("umax", row, query), emit.elementwise("umin", row, query))
+    return emit.bitcast(emit.elementwise("umax", emit.bitcast(gaps, _BYTES), gap), _WORDS)
+
+
+def _largest_byte(emit: Emitter, words: Any) -> Any:
+    for shift in 8, 16:
+        pair = words, emit.shl(words, _WORDS([shift] * _WORDS.count))
+        largest = emit.elementwise("umax", *(emit.bitcast(each, _BYTES) for each in pair))
+        words = emit.bitcast(largest, _WORDS)
+    return emit.lshr(words, _WORDS([24] * _WORDS.count))
+
+
+def _tile(step: Callable[..., Any], finish: Callable[..., Any] = lambda emit, sums: sums) -> Any:
+    @operation(lambda *_: types.none)
+    def tile(emit: Emitter, *arguments: Value) -> None:
+        rows, panel, queries, starts, first, height, sums, at = arguments
+        vectors = range(0, PANEL, _WORDS.count)
+
+        def spread(array: Value, query: int, *index: Any) -> Any:
+            word = emit.read(array, [emit.add(emit.integer(first), I64(query)), *index], _ONE_WORD)
+            return emit.pick(word, [0] * _WORDS.count)
+
+        held = {
+            (query, row): cgutils.alloca_once_value(emit.builder, spread(starts, query))
+            for query in range(height.kind.literal_value)
+            for row in vectors
+        }
+        with cgutils.for_range(emit.builder, emit.extent(rows, 1)) as loop:
+            word = [emit.integer(panel), loop.index]
+            codes = {row: emit.read(rows, [*word, I64(4 * row)], _BYTES) for row in vectors}
+            for (query, row), total in held.items():
+                asked = emit.bitcast(spread(queries, query, emit.mul(loop.index, I64(4))), _BYTES)
+                emit.store(step(emit, emit.load(total), codes[row], asked), total)
+        for (query, row), total in held.items():
+            index = [I64(query), emit.add(emit.integer(at), I64(row))]
+            emit.write(sums, index, finish(emit, emit.load(total)))
+
+    return tile
+
+
+sum_products = _tile(_add_products)
+"""The dot product of unsigned row bytes and signed query bytes."""
+sum_minima = _tile(_add_minima)
+"""The sum of the smaller of each two unsigned bytes."""
+count_mismatches = _tile(_add_mismatches)
+"""The number of bytes that differ."""
+largest_gap = _tile(_keep_largest_gaps, _largest_byte)
+"""The largest difference of two unsigned bytes."""

@@ -1,0 +1,137 @@
+"""Running pieces of work on threads, so that Ctrl-C, forks and concurrent callers all work."""
+
+import math
+import os
+import queue
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Piece = TypeVar("Piece")
+Result = TypeVar("Result")
+
+INLINE_NANOSECONDS = 150_000
+"""Work shorter than this is done by the caller: waking a thread would cost as much."""
+
+_pool: ThreadPoolExecutor
+
+
+def _renew_pool() -> None:
+    # Threads start only when none is idle, so the limit merely has to be out of reach.
+    global _pool
+    _pool = ThreadPoolExecutor(max_workers=1024, thread_name_prefix="nearkin")
+
+
+_renew_pool()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_pool)
+
+
+def control_group_files(v2: str, v1: str) -> list[Path]:
+    """Where Linux may keep a limit on this process: in its control group or any above it."""
+    root = Path("/sys/fs/cgroup")
+    own = Path()
+    with suppress(OSError, IndexError):
+        own = Path(Path("/proc/self/cgroup").read_text().split("0::/")[1].strip())
+    paths = [root / v1, *(root / group / v2 for group in (own, *own.parents))]
+    return [path for path in paths if path.exists()]
+
+
+@cache
+def _quota() -> float:
+    """The cores' worth of time that a container may use."""
+    cores = math.inf
+    for path in control_group_files("cpu.max", "cpu/cpu.cfs_quota_us"):
+        with suppress(OSError, ValueError):  # "max" means no limit
+            time, *rest = path.read_text().split()
+            period = rest[0] if rest else path.with_name("cpu.cfs_period_us").read_text()
+            if int(time) > 0:
+                cores = min(cores, math.ceil(int(time) / int(period)))
+    return cores
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """The threads to use. None and -1 mean every usable core, -2 all but one, and so on."""
+    if n_jobs is not None and n_jobs > 0:
+        return n_jobs
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    asked = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    usable = min(cores or 1, _quota(), int(asked) or math.inf if asked.isdecimal() else math.inf)
+    return max(1, int(usable) + 1 + (n_jobs or -1))
+
+
+def spans(total: int, most: int, multiple: int = 1) -> list[slice]:
+    """Cut `total` items into runs of at most `most`, as near equal as whole multiples allow."""
+    size = -(-total // (-(-total // max(most, 1)) or 1))
+    size = max(-(-size // multiple), 1) * multiple
+    return [slice(start, min(start + size, total)) for start in range(0, total, size)]
+
+
+class Crew:
+    """The threads of one call. Long kernels watch `stop`, which is set if the call fails."""
+
+    def __init__(self, n_jobs: int | None) -> None:
+        self.n_jobs = n_jobs
+        self.size = thread_count(n_jobs)
+        self.stop: NDArray[np.uint8] = np.zeros(1, np.uint8)
+
+    def map(
+        self,
+        work: Callable[[Piece], Result],
+        pieces: Sequence[Piece],
+        nanoseconds: float,
+        done: Callable[[Piece], object] | None = None,
+    ) -> list[Result]:
+        """Do every piece, given a guess at the total time. `done` runs on the calling thread."""
+        results: list[Any] = [None] * len(pieces)
+        waiting = iter(list(enumerate(pieces)))
+
+        def drain(report: Callable[[Piece], object] | None) -> None:
+            for number, piece in waiting:
+                if self.stop[0]:
+                    break
+                results[number] = work(piece)
+                if report is not None:
+                    report(piece)
+
+        if nanoseconds > INLINE_NANOSECONDS and threading.main_thread().is_alive():
+            self._supervise(drain, min(self.size, len(pieces)), done)
+        drain(done)
+        return results
+
+    def _supervise(
+        self, drain: Callable[..., None], workers: int, done: Callable[[Any], object] | None
+    ) -> None:
+        """Wait for the workers, since a thread inside a kernel would not notice Ctrl-C."""
+        news: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        started = 0
+        try:
+            with suppress(RuntimeError):  # If no thread can start, the caller does the work.
+                for _ in range(workers):
+                    _pool.submit(drain, done and news.put).add_done_callback(news.put)
+                    started += 1
+            while started:
+                with suppress(queue.Empty):
+                    item = news.get(timeout=0.05)  # On Windows, signals do not end a wait.
+                    if isinstance(item, Future):
+                        started -= 1
+                        item.result()
+                    elif done is not None:
+                        done(item)
+        except BaseException:
+            self.stop[0] = 1
+            raise
+
+    def by_rows(
+        self, work: Callable[[slice], object], rows: int, nanoseconds_each: float
+    ) -> list[Any]:
+        """Do `work` on runs of rows that each take about a quarter of a millisecond."""
+        pieces = spans(rows, int(250_000 / nanoseconds_each))
+        return self.map(work, pieces, rows * nanoseconds_each)

@@ -1,0 +1,221 @@
+"""Turning what callers pass into checked arrays, with errors that name the cause."""
+
+import math
+import numbers
+import operator
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+MOST_ROWS = 2_000_000_000
+"""Row numbers are 32 bits inside the engine, with room to spare for padding."""
+MOST_COLUMNS = 1 << 20
+"""The filters' margins for rounding are proven up to here."""
+
+LARGEST = sys.float_info.max
+
+Names = tuple[str, ...]
+
+
+def column_names(data: Any) -> Names | None:
+    """The column names of a pandas or polars frame, or the labels of a pandas row."""
+    if hasattr(data, "to_numpy") and hasattr(data, "columns"):
+        return tuple(map(str, data.columns))
+    return tuple(map(str, data.index)) if hasattr(data, "iloc") else None
+
+
+def as_numbers(data: Any, what: str) -> NDArray[Any]:
+    """An array of real numbers in any layout, which may share memory with `data`."""
+    if hasattr(data, "toarray"):
+        raise TypeError(f"{what} is a sparse matrix; pass a dense one, such as {what}.toarray()")
+    if hasattr(data, "to_numpy") and hasattr(data, "columns"):
+        _check_frame(data, what)
+    if np.ma.is_masked(data):
+        data = data.astype(np.float64).filled(np.nan)
+    try:
+        array = np.asarray(data)
+    except ValueError as error:
+        raise ValueError(f"the rows of {what} must all have the same length") from error
+    if array.dtype == object:
+        return _from_objects(array, what)
+    if array.dtype.kind not in "biuf":
+        kind = {"c": "complex data", "U": "text", "S": "text"}.get(array.dtype.kind, array.dtype)
+        raise TypeError(f"{what} must hold real numbers, not {kind}")
+    return array
+
+
+def _check_frame(frame: Any, what: str) -> None:
+    for name, dtype in zip(frame.columns, frame.dtypes, strict=True):
+        if hasattr(dtype, "is_numeric"):  # polars
+            real = dtype.is_numeric() or dtype.to_python() is bool
+        else:
+            real = dtype.kind in "biuf" or str(dtype) == "object"
+        if not real:
+            raise TypeError(
+                f"column {name!r} of {what} holds {dtype}, not numbers; drop it or encode it"
+            )
+
+
+def _from_objects(array: NDArray[Any], what: str) -> NDArray[np.float64]:
+    """Convert Python numbers. Gaps become NaN, to be reported with the other values out of range."""
+    gaps = {type(None), type(getattr(sys.modules.get("pandas"), "NA", None))}
+    kinds = set(map(type, array.flat))
+    wrong = {kind for kind in kinds - gaps if not issubclass(kind, numbers.Number | np.bool_)}
+    if wrong := wrong | (kinds & {complex}):
+        place, value = next(item for item in np.ndenumerate(array) if type(item[1]) in wrong)
+        raise TypeError(f"{what} must hold real numbers, but {_place(place, None)} is {value!r}")
+    if kinds & gaps:
+        array = np.where(np.frompyfunc(lambda x: type(x) in gaps, 1, 1)(array), np.nan, array)
+    try:
+        return array.astype(np.float64)
+    except OverflowError as error:
+        raise ValueError(f"{what} holds a number too large for float64") from error
+
+
+def _place(place: Sequence[int], names: Names | None) -> str:
+    if len(place) != 2:
+        return f"item {place[0]}" if place else "its value"
+    return f"row {place[0]}, column {place[1] if names is None else repr(names[place[1]])}"
+
+
+def as_points(data: Any) -> NDArray[Any]:
+    points = as_numbers(data, "points")
+    if points.ndim != 2:
+        hint = "; for a single column use points.reshape(-1, 1)" if points.ndim == 1 else ""
+        raise ValueError(f"points must have shape (rows, columns), not {points.shape}{hint}")
+    if 0 in points.shape:
+        raise ValueError(f"points must have at least one row and one column, not {points.shape}")
+    if points.shape[0] > MOST_ROWS or points.shape[1] > MOST_COLUMNS:
+        raise ValueError(
+            f"points has shape {points.shape}, but an index holds at most {MOST_ROWS:,} rows and "
+            f"{MOST_COLUMNS:,} columns; split the rows among several indexes, or drop columns"
+        )
+    return points
+
+
+def as_pair(a: Any, b: Any) -> NDArray[np.float64]:
+    """Two points as the rows of one array."""
+    first, names = as_numbers(a, "a"), column_names(a)
+    if names is not None and (given := column_names(b)) not in (None, names):
+        b = _select(b, given or (), names)
+    second = as_numbers(b, "b")
+    if first.ndim != 1 or first.shape != second.shape or not first.size:
+        raise ValueError(
+            f"a and b must be single points of one length, not of shapes {first.shape} and "
+            f"{second.shape}; use Index for many points"
+        )
+    return np.array([first, second], np.float64)
+
+
+def as_queries(data: Any, width: int, names: Names | None) -> NDArray[Any]:
+    """Queries as rows. Named columns are put in the order of the index's."""
+    if type(data) is np.ndarray and data.dtype.kind == "f":
+        queries = data
+    else:
+        if names is not None and (given := column_names(data)) not in (None, names):
+            data = _select(data, given or (), names)
+        queries = as_numbers(data, "queries")
+    if queries.ndim == 1:
+        queries = queries[None] if len(queries) else queries.reshape(0, width)
+    if queries.ndim != 2 or queries.shape[1] != width:
+        raise ValueError(
+            f"queries has shape {np.shape(data)}, but the points have {width} columns; "
+            f"pass one point of {width} values, or an array of shape (queries, {width})"
+        )
+    return queries
+
+
+def _select(frame: Any, given: Names, names: Names) -> Any:
+    missing = [name for name in names if name not in given]
+    if missing and any(each == tuple(map(str, range(len(each)))) for each in (given, names)):
+        return frame  # Default labels say nothing, so the columns go by position.
+    if missing:
+        raise ValueError(f"queries lacks the columns {missing}; it has {list(given)}")
+    if len(set(names)) < len(names) or len(set(given)) < len(given):
+        raise ValueError(f"repeated column names cannot be matched; order them as {list(names)}")
+    order = [given.index(name) for name in names]
+    return frame.take(order, axis=frame.ndim - 1) if hasattr(frame, "iloc") else frame[:, order]
+
+
+def check_range(
+    values: NDArray[Any], what: str, largest: float, names: Names | None, first_row: int = 0
+) -> None:
+    """Refuse NaN, infinity and magnitudes beyond `largest` in rows that start at `first_row`."""
+    if values.size <= 32:  # Quicker than two calls to NumPy.
+        if sum(map(abs, values.ravel().tolist())) <= largest:
+            return
+    elif -largest <= float(values.min()) and float(values.max()) <= largest:
+        return
+    for row, column in np.argwhere(~(np.abs(values.astype(np.float64)) <= largest))[:1].tolist():
+        value, place = float(values[row, column]), _place((first_row + row, column), names)
+        if math.isfinite(value):
+            raise ValueError(f"{what} has {value} at {place}; this metric takes up to {largest}")
+        raise ValueError(
+            f"{what} has {'NaN' if math.isnan(value) else 'infinity'} at {place}; "
+            "every value must be finite, so fill it in or drop the row"
+        )
+
+
+def as_whole(value: Any, name: str, least: int = 1) -> int:
+    if isinstance(value, bool | np.bool_) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be a whole number, not {value!r}")
+    if value < least:
+        raise ValueError(f"{name} must be at least {least}, not {value}")
+    return operator.index(value)
+
+
+def as_jobs(n_jobs: Any) -> int | None:
+    if n_jobs is None:
+        return None
+    if (count := as_whole(n_jobs, "n_jobs", -sys.maxsize)) == 0:
+        raise ValueError("n_jobs cannot be 0; give a number of threads, or -1 for every core")
+    return count
+
+
+def as_radii(radius: ArrayLike | None, name: str, count: int) -> NDArray[np.float64]:
+    """One radius, or one for each of `count` queries."""
+    if radius is None:
+        raise TypeError(f"{name} is missing; give one radius, or one for each query")
+    if type(radius) is float and radius >= 0:
+        return np.array((radius,))
+    radii = np.array(as_numbers(radius, name), np.float64, ndmin=1)
+    if radii.shape not in ((1,), (count,)):
+        raise ValueError(
+            f"{name} has shape {radii.shape}; give one radius, or one for each of {count} queries"
+        )
+    if not (radii >= 0).all():
+        raise ValueError(f"{name} must be 0 or more, not {radii[~(radii >= 0)][0]}")
+    return radii
+
+
+def as_mask(mask: ArrayLike, count: int) -> NDArray[np.bool_]:
+    flags = np.asarray(mask)
+    if flags.dtype != bool:
+        raise TypeError(f"mask must hold True or False for each stored row, not {flags.dtype}")
+    if flags.shape != (count,):
+        raise ValueError(f"mask has shape {flags.shape}; give one flag for each of {count} rows")
+    return np.ascontiguousarray(flags)
+
+
+def as_groups(groups: ArrayLike, count: int) -> NDArray[np.int64]:
+    """A number for each row's label. Rows with NaN for a label are each a group of their own."""
+    labels = np.array(groups, object) if isinstance(groups, list | tuple) else np.asarray(groups)
+    if labels.shape != (count,):
+        raise ValueError(
+            f"groups has shape {labels.shape}; give one label for each of {count} rows"
+        )
+    if labels.dtype.kind in "biu":
+        return labels.astype(np.int64)
+    if labels.dtype != object:
+        return np.unique(labels, return_inverse=True, equal_nan=False)[1].astype(np.int64)
+    codes: dict[Any, int] = {}
+    return np.array(
+        [
+            row if isinstance(label, float) and math.isnan(label) else codes.setdefault(label, row)
+            for row, label in enumerate(labels)
+        ],
+        np.int64,
+    )

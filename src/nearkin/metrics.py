@@ -1,0 +1,254 @@
+"""Metric names and parameters, and the map of each metric onto a distance that kernels know."""
+
+import difflib
+import math
+import numbers
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from nearkin.engine import maps
+from nearkin.engine.distance import ARC, COSINE, PLAIN, ROOTLESS, Floats, Metric
+from nearkin.engine.gauge import new_metric
+from nearkin.engine.paths import NO_FRAMES
+from nearkin.inputs import LARGEST, as_numbers
+
+EARTH_RADIUS = 6371.0088
+"""The Earth's mean radius in kilometres."""
+
+
+class _Kind(NamedTuple):
+    p: float | None
+    """The exponent, where 0 counts the columns that differ; None leaves it to the caller."""
+    options: tuple[str, ...]
+    form: int = PLAIN
+    divisor: float = 1.0
+
+
+_MINKOWSKI = ("w", "boxsize")
+_KINDS = {
+    "minkowski": _Kind(None, _MINKOWSKI),
+    "euclidean": _Kind(2.0, _MINKOWSKI),
+    "manhattan": _Kind(1.0, _MINKOWSKI),
+    "chebyshev": _Kind(math.inf, _MINKOWSKI),
+    "sqeuclidean": _Kind(2.0, _MINKOWSKI, ROOTLESS),
+    "seuclidean": _Kind(2.0, ("V", "boxsize")),
+    "mahalanobis": _Kind(2.0, ("VI",)),
+    "cosine": _Kind(2.0, ("w",), COSINE, 2.0),
+    "correlation": _Kind(2.0, ("w",), COSINE, 2.0),
+    "hamming": _Kind(0.0, ("w",), ROOTLESS),
+    "haversine": _Kind(2.0, (), ARC),
+    "great_circle": _Kind(2.0, (), ARC, 1 / EARTH_RADIUS),
+}
+_ALIASES = {
+    "p": "minkowski",
+    "l2": "euclidean",
+    **dict.fromkeys(["l1", "cityblock", "taxicab"], "manhattan"),
+    **dict.fromkeys(["linf", "infinity", "chebychev", "maximum"], "chebyshev"),
+}
+NAMES = (*_KINDS, *_ALIASES)
+"""Every accepted metric name."""
+
+_WIDEST_WEIGHT = 1e100
+_LARGEST_MAPPED = 1e300
+"""Metrics that do more than subtract need this headroom."""
+
+
+class Space:
+    """A metric with its checked parameters, for points of one width."""
+
+    def __init__(self, name: str, p: float, points: NDArray[Any], **given: ArrayLike | None):
+        self.name = _canonical(name)
+        self._kind = kind = _KINDS[self.name]
+        self.p = _exponent(self.name, p)
+        self._width = width = points.shape[1]
+        self.options = {
+            option: np.array(as_numbers(value, option), np.float64)
+            for option, value in given.items()
+            if value is not None
+        }
+        for option in self.options.keys() - kind.options:
+            takers = ", ".join(name for name, kind in _KINDS.items() if option in kind.options)
+            raise ValueError(f"metric {self.name!r} takes no {option}; it is for {takers}")
+        if kind.form == ARC and width != 2:
+            raise ValueError(f"{self.name} takes 2 columns, latitude and longitude, not {width}")
+        self.is_plain = (kind.options == _MINKOWSKI or kind.p == 0) and not self.options
+        self.largest = LARGEST if self.is_plain else _LARGEST_MAPPED
+        """The greatest magnitude that a coordinate may have."""
+        self._weights: Floats | None = None
+        self._periods: Floats | None = None
+        self._matrix: Floats | None = None
+
+    def fit(self, points: NDArray[Any]) -> None:
+        """Check the options, and estimate from the (finite) points those that were not given."""
+        options, width = self.options, self._width
+        if self.name == "seuclidean":
+            if "V" not in options:
+                options["V"] = _estimate("V", points)
+            self._weights = 1 / _per_column(options["V"], "V", width, zero_allowed=False)
+        elif self.name == "mahalanobis":
+            if "VI" not in options:
+                options["VI"] = _estimate("VI", points)
+            self._matrix = _square_root(options["VI"], width)
+            sample = np.sort(points[:: len(points) // 256 + 1], axis=0)
+            self._centre = sample[len(sample) // 2].astype(np.float64)
+        elif "w" in options:
+            self._weights = _per_column(options["w"], "w", width, zero_allowed=True)
+        if "boxsize" in options:
+            self._periods = _periods(options["boxsize"], width)
+
+    @property
+    def has_frames(self) -> bool:
+        """Whether rows are stored as they are, each with a shift and a gain."""
+        return self._kind.form == COSINE
+
+    def frames(self, values: NDArray[Any]) -> Floats:
+        if not self.has_frames:
+            return NO_FRAMES
+        frames = np.empty((len(values), 2))
+        weights = np.ones(self._width) if self._weights is None else self._weights
+        maps.fit_frames(values, weights, self.name == "correlation", frames)
+        return frames
+
+    def moves(self, points: NDArray[Any]) -> bool:
+        """Whether the engine must store `embed(points)` in place of the points."""
+        if self._periods is not None:
+            inside = (points >= 0) & (points < self._periods)
+            return not (inside | np.isinf(self._periods)).all()
+        return self._matrix is not None or self._kind.form == ARC
+
+    def embed(self, values: NDArray[Any], what: str, first_row: int = 0) -> Floats:
+        """Rows as float64 coordinates in the kernels' space, each independent of the others."""
+        rows = np.ascontiguousarray(values, np.float64)
+        if not rows.flags.aligned:
+            rows = rows.copy()
+        if self.is_plain:
+            return rows
+        if self.has_frames:
+            frames = self.frames(rows)
+            return np.asarray((rows - frames[:, :1]) * frames[:, 1:])
+        if self._periods is not None:
+            with np.errstate(invalid="ignore"):
+                wrapped = np.where(np.isinf(self._periods), rows, rows % self._periods)
+            return np.where(wrapped < self._periods, wrapped, 0.0)  # -1e-18 rounds up to the edge
+        if self._matrix is not None:
+            out = np.zeros((len(rows), self._matrix.shape[1]))
+            maps.transform(rows, self._centre, self._matrix, out)
+            if not np.isfinite(out).all():
+                raise ValueError(f"{what} overflows float64 when multiplied by VI; rescale them")
+            return out
+        if self._kind.form == ARC:
+            self._check_latitudes(rows, what, first_row)
+            out = np.empty((len(rows), 3))
+            maps.to_sphere(rows, 1.0 if self.name == "haversine" else math.pi / 180, out)
+            return out
+        return rows
+
+    def metric(self, sample: Floats) -> Metric:
+        """The kernels' view of this metric, scaled to suit a sample of embedded rows."""
+        kind, divisor = self._kind, self._kind.divisor
+        if self.name == "hamming":
+            divisor = self._width if self._weights is None else math.fsum(self._weights)
+        p = self.p if kind.p is None else kind.p
+        return new_metric(p, kind.form, float(divisor), self._weights, self._periods, sample)
+
+    def _check_latitudes(self, rows: Floats, what: str, first_row: int) -> None:
+        in_degrees = self.name == "great_circle"
+        pole = 90.0 if in_degrees else float(np.float32(math.pi / 2))  # float32 rounds it up
+        for row in np.flatnonzero(np.abs(rows[:, 0]) > pole)[:1]:
+            if np.abs(rows[:, 1]).max() <= pole and (in_degrees or abs(rows[row, 0]) < 7):
+                cause = "the columns may be swapped: latitude comes first, then longitude"
+            elif in_degrees:
+                cause = "give degrees, and check that the columns are not swapped: latitude first"
+            else:
+                cause = "these may be degrees: use np.radians, or metric='great_circle'"
+            limits = "±90 degrees" if in_degrees else "±π/2 radians"
+            raise ValueError(
+                f"{what} has latitude {rows[row, 0]} at row {first_row + row}, column 0, "
+                f"but {self.name} expects {limits}; {cause}"
+            )
+
+
+def _canonical(name: Any) -> str:
+    if not isinstance(name, str):
+        raise TypeError(f"metric must be a name, such as 'euclidean', not {name!r}")
+    if name.lower() not in NAMES:
+        guess = "".join(
+            f" (did you mean {x!r}?)" for x in difflib.get_close_matches(name, NAMES, 1)
+        )
+        raise ValueError(f"unknown metric {name!r}{guess}; choose from {', '.join(_KINDS)}")
+    return _ALIASES.get(name.lower(), name.lower())
+
+
+def _exponent(name: str, p: Any) -> float:
+    if isinstance(p, bool) or not isinstance(p, numbers.Real):
+        raise TypeError(f"p must be a number, not {p!r}")
+    if not float(p) > 0:
+        raise ValueError(f"p must be greater than 0, up to infinity, not {p}")
+    if _KINDS[name].p is not None and p not in (2, _KINDS[name].p):
+        raise ValueError(f"metric {name!r} takes no p={p}; use metric='minkowski' to choose p")
+    return float(p)
+
+
+def _per_column(values: Floats, name: str, width: int, zero_allowed: bool) -> Floats:
+    if values.shape != (width,):
+        raise ValueError(
+            f"{name} has shape {values.shape}; give one value for each of {width} columns"
+        )
+    usable = (values >= 1 / _WIDEST_WEIGHT) & (values <= _WIDEST_WEIGHT)
+    for column in np.flatnonzero(~(usable | (zero_allowed & (values == 0))))[:1]:
+        raise ValueError(
+            f"{name} is {values[column]} for column {column}; it must be positive, from "
+            f"{1 / _WIDEST_WEIGHT} to {_WIDEST_WEIGHT}" + (", or 0" if zero_allowed else "")
+        )
+    if not usable.any():
+        raise ValueError(f"{name} is 0 for every column; at least one must be positive")
+    return values
+
+
+def _periods(boxsize: Floats, width: int) -> Floats:
+    if boxsize.shape not in ((), (width,)):
+        raise ValueError(
+            f"boxsize has shape {boxsize.shape}; give one size, or one for each of {width} columns"
+        )
+    if not (boxsize >= 0).all():
+        raise ValueError(f"boxsize must be positive, or 0 for an open axis, not {boxsize.min()}")
+    return np.where(boxsize > 0, boxsize, np.full(width, math.inf))
+
+
+def _estimate(name: str, points: NDArray[Any]) -> Floats:
+    """The sample variances (V) or the inverse of the sample covariance (VI)."""
+    count, width = points.shape
+    if count <= (1 if name == "V" else width):
+        raise ValueError(f"{count} rows are too few to estimate {name} from; pass {name}")
+    values = points.astype(np.float64)
+    for column in np.flatnonzero((values == values[0]).all(axis=0))[:1]:
+        raise ValueError(f"column {column} is constant, so it has no scale; drop it or pass {name}")
+    variances = np.asarray(values.var(axis=0, ddof=1))
+    if name == "V":
+        return variances
+    correlations = np.atleast_2d(np.corrcoef(values, rowvar=False))
+    if np.linalg.matrix_rank(correlations) < width:
+        raise ValueError("some columns depend linearly on others; drop them or pass VI")
+    return np.asarray(np.linalg.inv(correlations) / np.sqrt(np.outer(variances, variances)))
+
+
+def _square_root(form: Floats, width: int) -> Floats:
+    """A matrix R with R @ R.T == form, by a pivoted Cholesky that rounds alike on any machine."""
+    if form.shape != (width, width) or not np.isfinite(form).all():
+        raise ValueError(
+            f"VI must be a finite matrix of shape {(width, width)}; it has {form.shape}"
+        )
+    sizes = np.sqrt(np.abs(np.diag(form)))
+    sizes[sizes == 0] = 1
+    rest, root = (form + form.T) / 2 / np.outer(sizes, sizes), np.zeros((width, width))
+    for column in range(width):
+        pivot = np.argmax(np.diag(rest))
+        if rest[pivot, pivot] <= width * 2.0**-52:
+            break
+        root[:, column] = rest[pivot] / math.sqrt(rest[pivot, pivot])
+        rest -= np.outer(root[:, column], root[:, column])
+    if np.abs(rest).max() > 1e-9:
+        raise ValueError("VI must be positive semi-definite, as the inverse of a covariance is")
+    return np.asarray(root * sizes[:, None])

@@ -1,0 +1,81 @@
+"""Taking a checked copy of the caller's points, in the form that the engine stores."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.engine.blocks import sample_of, take
+from nearkin.engine.collect import Store
+from nearkin.engine.distance import Metric
+from nearkin.engine.gauge import with_zero_vectors
+from nearkin.engine.paths import row_store
+from nearkin.engine.threads import Crew
+from nearkin.inputs import Names, check_range
+from nearkin.metrics import Space
+
+
+def _exact_in(points: NDArray[Any], dtype: Any) -> bool:
+    """Whether a float type holds every one of these whole numbers."""
+    limit = 2 ** (np.finfo(dtype).nmant + 1)
+    return bool(-limit <= points.min() and points.max() <= limit)
+
+
+def stored_dtype(points: NDArray[Any]) -> np.dtype[Any]:
+    """Kernels are compiled for each stored type, so rare types share one that holds them."""
+    kind, size = points.dtype.kind, points.dtype.itemsize
+    if size == 1:
+        return np.dtype(np.int8 if kind == "i" else np.uint8)
+    if size > 4:
+        return np.dtype(np.float64)
+    fits = kind == "f" or size == 2 or _exact_in(points, np.float32)
+    return np.dtype(np.float32 if fits else f"{kind}4")
+
+
+def own_dtype(points: NDArray[Any]) -> np.dtype[Any]:
+    """The type in which the points are given back: their own, unless storing rounds them."""
+    dtype = points.dtype.newbyteorder("=")
+    if dtype.itemsize > 8 or (dtype.kind in "iu" and not _exact_in(points, np.float64)):
+        return np.dtype(np.float64)
+    return dtype
+
+
+def checked(
+    points: NDArray[Any], space: Space, names: Names | None, copy: bool, crew: Crew
+) -> NDArray[Any]:
+    """The points in their stored type, once all are known to be usable.
+
+    Without `copy`, they may be the caller's own array, in any layout.
+    """
+    dtype = stored_dtype(points)
+    values = np.empty(points.shape, dtype) if copy or dtype != points.dtype else points
+
+    def admit(run: slice) -> None:
+        if values is not points:
+            values[run] = points[run]
+        check_range(values[run], "points", space.largest, names, run.start)
+
+    crew.by_rows(admit, len(points), 0.5 * points.shape[1])
+    return values
+
+
+def as_store(values: NDArray[Any], space: Space, crew: Crew) -> Store:
+    """The rows that the engine searches: these values, or their images under the metric's map."""
+    count, width = values.shape
+    if space.has_frames:
+        frames = crew.by_rows(lambda run: space.frames(values[run]), count, 20 + 0.2 * width)
+        return row_store(values, np.concatenate(frames))
+    if not space.moves(values):
+        return row_store(values)
+    images = np.empty((count, space.embed(values[:0], "points").shape[1]))
+
+    def embed(run: slice) -> None:
+        images[run] = space.embed(values[run], "points", run.start)
+
+    crew.by_rows(embed, count, 20 + 0.1 * width * width)
+    return row_store(images)
+
+
+def metric_for(store: Store, space: Space) -> Metric:
+    metric = space.metric(take(store, sample_of(store.size)))
+    return with_zero_vectors(metric) if not store.frames[:, 1].all() else metric
