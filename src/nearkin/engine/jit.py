@@ -23,15 +23,12 @@ from numba.core.compiler import CompileResult
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.core.typeconv import Conversion
-from numba.extending import NativeValue, lower_cast, models, overload, register_model, unbox
+from numba.extending import NativeValue, lower_cast, models, register_model, unbox
 
+from nearkin.engine.compiler import compile_function, make_callable
 from nearkin.engine.simd.target import LLVM_VERSION, TARGET
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-
-# Kernels allocate nothing, so they need no reference counts; callers pass in their scratch space.
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-_INLINE = {**_OPTIONS, "no_cpython_wrapper": True, "forceinline": True}
 
 
 class Fixed(int):
@@ -56,7 +53,7 @@ lower_cast(_FixedType, types.int64)(lambda c, b, kind, to, _: c.get_constant(to,
 
 def inline(function: Function) -> Function:
     """A piece of a kernel, to be inlined wherever it is called."""
-    overload(function, jit_options=_INLINE, strict=False)(lambda *_: function)
+    make_callable(function, lambda *_: function)
     return function
 
 
@@ -66,10 +63,7 @@ def choice(cases: dict[Any, Callable[..., Any]]) -> Any:
     def chosen(*_: Any) -> Any:
         raise NotImplementedError("only kernels can call this")
 
-    def pick(*kinds: Any) -> Any:
-        return cases[kinds[0].value]
-
-    overload(chosen, jit_options=_INLINE, strict=False)(pick)
+    make_callable(chosen, lambda key, *_: cases[key.value])
     return chosen
 
 
@@ -105,7 +99,7 @@ class kernel:  # noqa: N801
         # Kernels compiled by different processes meet in this one, so each needs its own symbol.
         self._function.__qualname__ = path.name
         signature = tuple(map(_numba_type, args))
-        result = numba.njit(signature, nogil=True, **_OPTIONS)(self._function).overloads[signature]
+        result = compile_function(self._function, signature, whole=True)
         _write(path, numba.core.serialize.dumps(result._reduce()))
         return result
 

@@ -1,6 +1,7 @@
 """What the code generator's target can do, which need not be what the host can."""
 
 from functools import cache
+from typing import Any
 
 import llvmlite.binding as llvm
 from numba.core.registry import cpu_target
@@ -30,3 +31,11 @@ AVX512 = REGISTER == 64
 AVX2 = REGISTER == 32
 VNNI = {64: "+avx512vnni", 32: "+avxvnni"}.get(REGISTER) in TARGET[2].split(",")
 """Whether one instruction multiplies bytes and adds them to 32-bit sums."""
+
+
+def optimise(module: Any, machine: Any) -> None:
+    """Kernels spell out their vectors and have short loops, so unrolling would only add branches."""
+    options = llvm.create_pipeline_tuning_options(speed_level=3)
+    options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = False
+    builder = llvm.create_pass_builder(machine, options)
+    builder.getModulePassManager().run(module, builder)

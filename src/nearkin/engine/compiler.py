@@ -1,0 +1,78 @@
+"""Python functions to machine code, through Numba's compiler.
+
+`njit` would optimise and assemble every small function and then again its callers, which doubles
+the wait for a first answer. Here pieces are only translated, and each kernel is optimised once.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numba
+from numba import types
+from numba.core import compiler
+from numba.core.codegen import JITCodeLibrary
+from numba.core.registry import cpu_target
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import lower_builtin
+
+from nearkin.engine.simd.target import optimise
+
+
+class _Piece(JITCodeLibrary):  # type: ignore[misc]
+    """Code that is only ever linked into a kernel."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _Whole(JITCodeLibrary):  # type: ignore[misc]
+    """A kernel. It takes one round of optimisation, where Numba would spend three."""
+
+    _optimize_functions = _Piece._optimize_functions
+
+    def _optimize_final_module(self) -> None:
+        optimise(self._final_module, self._codegen._tm)
+
+
+def compile_function(function: Callable[..., Any], kinds: tuple[Any, ...], whole: bool) -> Any:
+    """Compile for these argument types: a `whole` kernel for Python to call, or a piece of one."""
+    context = cpu_target.target_context
+    flags = compiler.Flags()
+    # Kernels allocate nothing, so they need no reference counts; callers pass in scratch space.
+    flags.nrt, flags.error_model, flags.no_cfunc_wrapper = False, "numpy", True
+    flags.boundscheck, flags.release_gil = bool(numba.config.BOUNDSCHECK), whole
+    flags.no_compile = flags.no_cpython_wrapper = flags.forceinline = not whole
+    library = (_Whole if whole else _Piece)(context.codegen(), function.__name__)
+    library.enable_object_caching()
+    return compiler.compile_extra(
+        cpu_target.typing_context, context, function, kinds, None, flags, {}, library
+    )
+
+
+def make_callable(name: Any, pick: Callable[..., Callable[..., Any]]) -> None:
+    """Let kernels call `name`, which stands for the function that `pick` gives for their types."""
+
+    @cache
+    def piece(kinds: tuple[Any, ...]) -> Any:
+        return compile_function(pick(*kinds), kinds, whole=False)
+
+    class Template(AbstractTemplate):  # type: ignore[misc]
+        key = staticmethod(name)
+
+        def generic(self, kinds: Any, keywords: Any) -> Any:
+            return piece(tuple(map(types.unliteral, kinds))).signature
+
+    infer_global(name, types.Function(Template))
+
+    @lower_builtin(name, types.VarArg(types.Any))  # type: ignore[untyped-decorator]
+    def call(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        result = piece(signature.args)
+        context.add_linking_libs([result.library])
+        return context.call_internal(builder, result.fndesc, signature, args)
