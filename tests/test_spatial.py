@@ -4,6 +4,7 @@ import inspect
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -173,6 +174,19 @@ def test_the_tree_keeps_its_own_points():
     assert_array_equal(tree.query(POINTS, p=1)[1], range(300))
     with pytest.raises(ValueError, match="read-only"):
         tree.data[0] = 1
+
+
+def test_the_same_columns_in_another_order_are_matched_by_name():
+    tree, plain = KDTree(pd.DataFrame(POINTS, columns=list("xyz"))), KDTree(POINTS)
+    turned = pd.DataFrame(OTHERS, columns=list("xyz"))[list("zxy")]
+    assert_array_equal(tree.query(turned, p=1), plain.query(OTHERS, p=1))
+    assert tree.query(turned.iloc[0]) == plain.query(OTHERS[0])
+    assert tree.query_ball_tree(KDTree(turned), 0.2) == plain.query_ball_tree(KDTree(OTHERS), 0.2)
+
+
+def test_columns_with_other_names_go_by_position():
+    tree = KDTree(pd.DataFrame(POINTS, columns=list("xyz")))
+    assert_array_equal(tree.query(pd.DataFrame(OTHERS, columns=list("abc"))), tree.query(OTHERS))
 
 
 def test_pickling_keeps_the_box():

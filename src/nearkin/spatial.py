@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from nearkin.index import Index
+from nearkin.inputs import Names, as_numbers, column_names
 from nearkin.results import Hits
 
 __all__ = ["KDTree", "cKDTree"]
@@ -231,22 +232,35 @@ class KDTree:
 
     def _flat(self, x: ArrayLike) -> tuple[NDArray[Any], tuple[int, ...]]:
         """The points of `x` as rows, and the shape in which they came."""
-        points = np.atleast_1d(x)
+        if type(x) is np.ndarray and x.ndim:
+            points = x
+        else:
+            points = self._aligned(np.atleast_1d(as_numbers(x, "x")), column_names(x))
         if points.shape[-1] != self.m:
             raise ValueError(
                 f"x must consist of vectors of length {self.m} but has the shape {points.shape}"
             )
         return points.reshape(-1, self.m), points.shape[:-1]
 
+    def _aligned(self, points: NDArray[Any], names: Names | None) -> NDArray[Any]:
+        """The tree's own columns in another order are matched by name; others go by position."""
+        own = self._euclidean.columns
+        if own and names and own != names and sorted(own) == sorted(set(names)):
+            return points[..., [names.index(name) for name in own]]
+        return points
+
     def _partner(self, other: "KDTree") -> "KDTree":
-        """`other`, which may be SciPy's, as a tree in this one's box."""
+        """`other`, which may be SciPy's, as a tree with this one's box and order of columns."""
         if not all(hasattr(other, name) for name in ("data", "m", "boxsize")):
             raise TypeError(f"other must be a KDTree, not {type(other).__name__}")
         if other.m != self.m:
             raise ValueError(f"the trees must have equal columns, not {self.m} and {other.m}")
-        if isinstance(other, KDTree) and np.array_equal(other.boxsize, self.boxsize):  # type: ignore[arg-type]
+        if not isinstance(other, KDTree):
+            return KDTree(other.data, boxsize=self.boxsize)
+        names = other._euclidean.columns
+        if names == self._euclidean.columns and np.all(other.boxsize == self.boxsize):
             return other
-        return KDTree(other.data, boxsize=self.boxsize)
+        return KDTree(self._aligned(other.data, names), boxsize=self.boxsize)
 
     def _weights(self, weights: ArrayLike | None) -> Floats | None:
         if weights is not None and np.shape(weights) != (self.n,):
