@@ -9,9 +9,9 @@ from functools import wraps
 import pytest
 
 from nearkin import Index
-from tests.borrowed import scipy_suite
+from tests.borrowed import scipy_suite, sklearn_suite
 
-SUITES = [scipy_suite.SUITE]
+SUITES = [scipy_suite.SUITE, sklearn_suite.SUITE]
 
 
 def pytest_configure(config):

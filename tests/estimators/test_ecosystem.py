@@ -112,7 +112,7 @@ def test_metrics_reach_the_engine_with_scikit_learns_meaning(metric, params):
         library.NearestNeighbors(metric=metric, metric_params=params).fit(points)
         for library in (nearkin, neighbors)
     )
-    assert engine_metric(ours)
+    assert engine_metric(ours, points)
     np.testing.assert_allclose(ours.kneighbors(), theirs.kneighbors(), atol=1e-12)
 
 

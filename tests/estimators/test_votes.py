@@ -182,8 +182,14 @@ def test_bad_weight_functions_are_named():
     model = KNeighborsClassifier(2).fit([[0], [1]], [0, 1])
     with pytest.raises(ValueError, match="one weight for each distance"):
         model.set_params(weights=np.sum).predict([[0]])
-    with pytest.raises(ValueError, match="infinite"), np.errstate(divide="ignore"):
-        model.set_params(weights=np.reciprocal).predict([[0]])
+    with pytest.raises(ValueError, match="negative"):
+        model.set_params(weights=np.negative).predict([[0]])
+
+
+def test_an_infinite_weight_takes_all():
+    model = KNeighborsRegressor(2, weights=np.reciprocal).fit([[0], [4]], [0, 8])
+    with np.errstate(divide="ignore"):
+        assert model.predict([[1], [4]]).tolist() == [2, 8]
 
 
 @pytest.mark.parametrize("levels", [None, 2])

@@ -45,7 +45,7 @@ def classify(distances, labels, k, weights="uniform", ties="fair", sample_weight
     """The winning label, and each label's share."""
     votes, places = row_weights(distances, k, weights, ties, sample_weight)
     sizes = np.ones(len(labels)) if sample_weight is None else sample_weight
-    shares = {c: votes[labels == c].sum() / votes.sum() for c in np.unique(labels)}
+    shares = {c: votes[labels == c].sum() / votes.sum() for c in np.unique(labels[votes > 0])}
     rivals = [c for c in shares if math.isclose(shares[c], max(shares.values()), rel_tol=TIE)]
     if ties == "fair":
         lengths = {c: (places * distances)[labels == c].sum() for c in rivals}

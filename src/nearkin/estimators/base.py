@@ -4,7 +4,6 @@ import numbers
 from typing import Any
 
 import numpy as np
-from joblib import effective_n_jobs
 from scipy import sparse
 from sklearn import get_config
 from sklearn.neighbors import BallTree, KDTree, NearestNeighbors
@@ -40,7 +39,7 @@ class Fitted(NeighborsBase):
         # scikit-learn's own estimator judges the parameters and raises its usual errors. It needs
         # only enough rows to choose the `_fit_method` that it would for all.
         twin = NearestNeighbors(**{name: getattr(self, name) for name in _SHARED})
-        metric = engine_metric(self) if isinstance(X, np.ndarray) else None
+        metric = engine_metric(self, X)
         twin.fit(X if metric is None else X[: 2 * (self.n_neighbors or 0) + 2])
         self.effective_metric_ = twin.effective_metric_
         self.effective_metric_params_ = twin.effective_metric_params_
@@ -51,8 +50,7 @@ class Fitted(NeighborsBase):
             self._voters = Voters(self._fallback, ties=getattr(self, "ties", "fair"))
         else:
             self._fallback = None
-            n_jobs = None if self.n_jobs in (None, -1) else effective_n_jobs(self.n_jobs)
-            options = {**metric, "algorithm": _ALGORITHMS[self.algorithm], "n_jobs": n_jobs}
+            options = {**metric, "algorithm": _ALGORITHMS[self.algorithm], "n_jobs": self.n_jobs}
             self._voters = self._enrol(X, options)
         return self
 
@@ -90,6 +88,8 @@ class Fitted(NeighborsBase):
         if (plain := self._plainly_valid(X)) is not None:
             return plain
         X = self._validate(X, reset=False)
+        if sparse.issparse(X) and self.algorithm.endswith("_tree"):
+            raise ValueError(f"{self.algorithm} does not work with sparse matrices; use 'auto'")
         return X.toarray() if sparse.issparse(X) else X
 
     def _plainly_valid(self, X: Any) -> Any:
@@ -166,8 +166,8 @@ class Within(Fitted):
     ) -> Any:
         """Find the training rows within a radius, its boundary included.
 
-        With `X=None` the queries are the training rows, each without itself. The engine's results
-        are nearest first whatever `sort_results` says.
+        With `X=None` the queries are the training rows, each without itself. Results come in row
+        order, or with `sort_results` in order of (distance, row).
 
         Returns distances and row numbers, each as an array that holds one array per query, or the
         row numbers alone if `return_distance` is false.
@@ -178,9 +178,18 @@ class Within(Fitted):
             return twin.radius_neighbors(X, radius, return_distance, sort_results)
         if sort_results and not return_distance:
             raise ValueError("return_distance must be True if sort_results is True.")
-        hits: Hits = self._voters.index.query_radius(X, radius)
+        hits = self._hits(X, radius, sort_results)
         indices = ragged(hits.indices, hits.offsets)
         return (ragged(hits.distances, hits.offsets), indices) if return_distance else indices
+
+    def _hits(self, X: Any, radius: Any, nearest_first: bool) -> Hits:
+        hits: Hits = self._voters.index.query_radius(X, radius)
+        if nearest_first:
+            return hits
+        shape = len(hits), self.n_samples_fit_
+        graph = sparse.csr_array((hits.distances, hits.indices, hits.offsets), shape)
+        graph.sort_indices()
+        return Hits(hits.offsets, graph.indices.astype(np.int64, copy=False), graph.data)
 
     def radius_neighbors_graph(
         self,
@@ -194,7 +203,7 @@ class Within(Fitted):
         if self._fallback is not None or mode not in ("connectivity", "distance"):
             return super().radius_neighbors_graph(X, radius, mode, sort_results)
         radius = self.radius if radius is None else radius
-        hits: Hits = self._voters.index.query_radius(self._queries(X), radius)
+        hits = self._hits(self._queries(X), radius, sort_results and mode == "distance")
         data = hits.distances if mode == "distance" else np.ones(len(hits.indices))
         arrays = get_config().get("sparse_interface") == "sparray"
         return (sparse.csr_array if arrays else sparse.csr_matrix)(

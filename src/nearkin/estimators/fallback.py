@@ -25,10 +25,12 @@ _COVERED: dict[str, tuple[str, set[str]]] = {
 }
 
 
-def engine_metric(estimator: Any) -> dict[str, Any] | None:
-    """The estimator's metric as arguments for `Index`, or None if the engine does not cover it."""
+def engine_metric(estimator: Any, X: Any) -> dict[str, Any] | None:
+    """The estimator's metric as arguments for `Index`, or None if the engine cannot serve."""
     metric, params = estimator.metric, estimator.metric_params or {}
-    if not isinstance(metric, str):
+    if not isinstance(X, np.ndarray) or not isinstance(metric, str):
+        return None
+    if metric == "haversine" and X.shape[1] != 2:  # for scikit-learn's error
         return None
     if metric == "minkowski" and params.keys() <= {"p", "w"}:
         return {"metric": metric, "p": estimator.p, **params}

@@ -101,7 +101,7 @@ class Scratch(NamedTuple):
 
 @inline
 def _or_one(numbers: Floats, at: int) -> float:
-    return numbers[at] if len(numbers) else 1.0  # type: ignore[no-any-return]
+    return numbers[at] if len(numbers) else 1.0
 
 
 @inline

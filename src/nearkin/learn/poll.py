@@ -115,7 +115,8 @@ class Poll:
         ends[ends == ends[:, -1:]] = k  # too few voters: the last one fills up
         counts = np.diff(ends, axis=1, prepend=0)
         by_place = distances.repeat(counts.ravel()).reshape(shape)
-        weights = _checked(weigh(by_place), by_place.shape)
+        offsets = np.arange(0, by_place.size + 1, int(k))
+        weights = _checked(weigh(by_place), by_place.shape, offsets).reshape(shape)
 
         firsts = ends - counts
         if self.fair:
@@ -130,23 +131,24 @@ def _within(lists: Lists, weigh: Callable[[Any], Any]) -> Floats:
     offsets = np.concatenate([[0], present.cumsum()])[lists.offsets]
     weights = np.zeros(len(present))
     parts = weigh(ragged(lists.distances[present], offsets))
-    weights[present] = _checked(np.concatenate(list(parts)), (offsets[-1],))
+    weights[present] = _checked(np.concatenate(list(parts)), (int(offsets[-1]),), offsets)
     return weights
 
 
-def _checked(weights: Any, shape: tuple[int, ...]) -> Floats:
-    weights = np.asarray(weights, np.float64)
-    if weights.shape != shape:
+def _checked(weights: Any, shape: tuple[int, ...], offsets: Ints) -> Floats:
+    """A function's weights, flat. Infinite ones take all of their query's vote, as 1/0 should."""
+    if np.shape(weights) != shape:
         raise ValueError(
-            f"the weights function returned shape {weights.shape} for distances of shape {shape}; "
-            "it must return one weight for each distance"
+            f"the weights function returned shape {np.shape(weights)} for distances of shape "
+            f"{shape}; it must return one weight for each distance"
         )
-    if not (np.isfinite(weights) & (weights >= 0)).all():
-        raise ValueError(
-            "the weights function returned a negative, infinite or NaN weight; "
-            "check what it does with a distance of 0"
-        )
-    return weights  # type: ignore[no-any-return]
+    flat: Floats = np.asarray(weights, np.float64).ravel()
+    if not (flat >= 0).all():
+        raise ValueError("the weights function returned a negative weight or NaN")
+    if (infinite := np.isinf(flat)).any():
+        decided = np.diff(np.concatenate([[0], infinite.cumsum()])[offsets]) > 0
+        return np.where(decided.repeat(np.diff(offsets)), infinite, flat)
+    return flat
 
 
 def ragged(flat: NDArray[Any], offsets: Ints) -> NDArray[np.object_]:

@@ -67,7 +67,7 @@ class Labels(Target[tuple[Tally, Floats, Tally]]):
         return winners, shares[:, 0]
 
     def predict(self, poll: Poll, k: int | None = None, weights: Weights = None) -> Ints:
-        return self._elect(poll, k, weights, 1)[0]
+        return self.vote(poll, k, weights)[0]
 
     def shares(self, poll: Poll, k: int | None = None, weights: Weights = None) -> Floats:
         """Each class's share of each vote. The winner of a tie is lifted by an ulp."""

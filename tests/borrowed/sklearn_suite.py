@@ -1,0 +1,31 @@
+"""scikit-learn's tests of its neighbours, with our estimators and graph functions for theirs."""
+
+import os
+
+from tests.borrowed import Suite
+
+NAMES = [
+    "KNeighborsClassifier",
+    "KNeighborsRegressor",
+    "KNeighborsTransformer",
+    "LocalOutlierFactor",
+    "NearestNeighbors",
+    "RadiusNeighborsClassifier",
+    "RadiusNeighborsRegressor",
+    "RadiusNeighborsTransformer",
+    "kneighbors_graph",
+    "radius_neighbors_graph",
+]
+EXPECTED = {}
+
+
+def swap():
+    import sklearn.neighbors
+
+    import nearkin
+
+    os.environ["SKLEARN_RUN_FLOAT32_TESTS"] = "1"
+    vars(sklearn.neighbors).update({name: getattr(nearkin, name) for name in NAMES})
+
+
+SUITE = Suite("sklearn.neighbors.tests", swap, EXPECTED, limit=0.02)
