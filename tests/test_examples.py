@@ -22,6 +22,15 @@ PRINTED = {
         "(24, 67) is romance, by 3 votes to 1",
     ],
     "iris": ["Accuracy on 25 held-out flowers: 1.00", "A sepal of 5.0 by 4.0 cm: setosa"],
+    "kd_tree": [
+        "(7, 2) cuts x",
+        "  (5, 4) cuts y",
+        "    (2, 3)",
+        "    (4, 7)",
+        "  (9, 6) cuts y",
+        "    (8, 1)",
+        "Nearest to (3, 4.5): (2, 3), at 1.80278, after 4 nodes",
+    ],
 }
 
 

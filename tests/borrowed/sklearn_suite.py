@@ -16,7 +16,11 @@ NAMES = [
     "kneighbors_graph",
     "radius_neighbors_graph",
 ]
-EXPECTED = {}
+EXPECTED = {
+    "test_neighbors.py::test_k_and_radius_neighbors_duplicates[*]": (
+        "wants row 1 from a tie of rows 0 and 1, as scikit-learn's heap gives; we take the lowest"
+    ),
+}
 
 
 def swap():

@@ -14,6 +14,7 @@ from sklearn.manifold import TSNE, Isomap
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_limits
 
 import nearkin
 from nearkin.estimators.fallback import engine_metric
@@ -55,7 +56,8 @@ def test_precomputed_graphs(graph, settings, user):
             pipeline.fit_predict(X) if hasattr(user, "fit_predict") else pipeline.fit_transform(X)
         )
 
-    np.testing.assert_allclose(result(nearkin), result(neighbors), atol=1e-6)
+    with threadpool_limits(1):  # TSNE's threads crawl on a busy machine.
+        np.testing.assert_allclose(result(nearkin), result(neighbors), atol=1e-6)
 
 
 def test_imbalanced_learn():

@@ -6,10 +6,11 @@ import pytest
 from nearkin.learn.distinct import distinct_rows, encode, mean_copies
 
 
-@pytest.mark.parametrize("dtype", ["?", "i1", "i8", "f2", "f8", "U5", "S3", "O", "M8[s]"])
+@pytest.mark.parametrize("dtype", ["?", "i1", "i8", "u8", "f2", "f8", "U5", "S3", "O", "M8[s]"])
 @pytest.mark.parametrize("size", [10, 30_000])
-def test_encode_agrees_with_numpy(dtype, size):
-    labels = np.random.default_rng(0).integers(-99, 99, 2 * size).astype(dtype)[::2]
+@pytest.mark.parametrize("lowest", [-99, 5])
+def test_encode_agrees_with_numpy(dtype, size, lowest):
+    labels = np.random.default_rng(0).integers(lowest, 99, 2 * size).astype(dtype)[::2]
     np.testing.assert_equal(encode(labels), np.unique(labels, return_inverse=True))
 
 

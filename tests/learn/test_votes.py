@@ -14,10 +14,12 @@ from tests.learn import ballot
 def elections(draw):
     """Tables from all-distinct to nearly all-identical rows, some large enough to be merged."""
     rng = np.random.default_rng(draw(st.integers(0, 2**32)))
-    n, levels = draw(st.sampled_from([14, 60, 240])), draw(st.sampled_from([2, 3, 9, 10**6]))
+    n, levels = draw(st.sampled_from([14, 60, 240])), draw(st.sampled_from([2, 5, 9, 10**6]))
+    points = rng.integers(0, levels, (n, 2)) / 10
+    points[: draw(st.sampled_from([0, n // 2]))] = points[-1]
     weights = [None, rng.integers(0, 4, n).astype(float), rng.uniform(0.1, 3, n)]
     return {
-        "points": rng.integers(0, levels, (n, 2)) / 10,
+        "points": rng.permutation(points),
         "queries": rng.integers(0, 2 * levels, (6, 2)) / 20,
         "labels": rng.integers(0, draw(st.sampled_from([2, 3, 12])), n),
         "values": rng.normal(size=n),
@@ -130,6 +132,18 @@ def test_identical_rows_are_searched_once():
     assert sum(len(lists.voters) for _, lists in poll.batches()) == 2 * 500
 
 
+@pytest.mark.parametrize("levels", [2, 7, 40])
+def test_one_large_poll_equals_many_small_ones(levels):
+    rng = np.random.default_rng(3)
+    points, queries = rng.integers(0, levels, (900, 2)), rng.integers(0, 3 * levels, (5000, 2)) / 3
+    voters, labels = Voters(points.astype(float)), Labels(rng.integers(0, 30, 900))
+    labels.class_weights = 1.0 + np.arange(30) % 2
+    parts = [labels.tally(voters.poll(some, 5), 5, "distance") for some in np.split(queries, 10)]
+    winners, confidence = labels.vote(voters.poll(queries, 5), 5, "distance")
+    assert np.array_equal(winners, np.concatenate([each for each, _ in parts]))
+    assert np.array_equal(confidence, np.concatenate([each.max(axis=1) for _, each in parts]))
+
+
 def test_scores_and_errors_of_rows_left_out():
     poll = Voters(np.array([[0.0], [1], [3], [7]])).poll_left_out(2)
     labels, values = Labels(list("aabb")), Values([0, 2, 4, 10])
@@ -155,5 +169,7 @@ def test_bad_requests_name_their_cause():
         labels.vote(voters.poll(np.eye(3), 1), 2)
     with pytest.raises(ValueError, match="expected one of uniform"):
         labels.vote(voters.poll(np.eye(3), 1), 1, "gauss")
+    with pytest.raises(ValueError, match="target has 2 rows"):
+        Values([1, 2]).predict(voters.poll(np.eye(3), 1))
     with pytest.raises(ValueError, match="poll_left_out"):
         labels.score(voters.poll(np.eye(3), 1))

@@ -53,10 +53,10 @@ class Voting(Fitted):
         if sample_weight is None:
             return None
         rows = np.empty(self.n_samples_fit_)
-        weights = _check_sample_weight(sample_weight, rows, copy=True, ensure_non_negative=True)
+        weights = _check_sample_weight(sample_weight, rows, ensure_non_negative=True)
         if not weights.any():
             raise ValueError("every sample_weight is zero; at least one row needs a weight")
-        self._voters.weigh(weights := weights.astype(np.float64, copy=False))
+        self._voters.weigh(weights)
         return weights
 
 

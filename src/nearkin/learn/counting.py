@@ -5,12 +5,13 @@ an empty array of per-voter numbers stands for all ones.
 """
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.learn._jit import inline, kernel
+from nearkin.engine.jit import inline, kernel
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -93,10 +94,21 @@ class Scratch(NamedTuple):
     """The votes of each class, and their summed distance."""
     seen: Ints
     """The last query (counted from 1) that met each class, and the classes that this one met."""
+    alone: Ints
+    """The last query that each voter decided alone, from no distance and from some; or empty."""
 
-    @classmethod
-    def for_classes(cls, count: int) -> "Scratch":
-        return cls(np.zeros((2, count)), np.zeros((2, count + 1), np.int64))
+
+def _one_signature(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A kernel whose argument types never vary. Checking them would double a one-row vote."""
+    checked = kernel(function)
+    compiled: list[Any] = []
+
+    def call(*args: Any) -> Any:
+        if not compiled:
+            compiled.append(checked.compiled_for(*args))
+        return compiled[0](*args)
+
+    return call
 
 
 @inline
@@ -168,7 +180,7 @@ def _add(total: float, lost: float, term: float) -> tuple[float, float]:
     return new, lost + ((total - (new - kept)) + (term - kept))
 
 
-@kernel
+@_one_signature
 def find_cut_short(lists: Lists, rule: Rule, out: Ints) -> int:
     """List the queries for which a voter beyond the end of their list might have a place."""
     count = 0
@@ -180,7 +192,7 @@ def find_cut_short(lists: Lists, rule: Rule, out: Ints) -> int:
     return count
 
 
-@kernel
+@_one_signature
 def elect(
     lists: Lists,
     rule: Rule,
@@ -198,10 +210,20 @@ def elect(
     seen_by, seen = scratch.seen[0], scratch.seen[1]
     for query in range(len(winners)):
         seats, n_seen, total = _seat(lists, query, rule), 0, 0.0
-        for entry in range(lists.offsets[query], seats.stop):
+        start = lists.offsets[query]
+        alone = seats.stop == start + 1 and _falloff(rule, seats, start, seats.nearest) > 0
+        if alone and len(scratch.alone):
+            # A voter of many rows can hold thousands of classes, so its verdict is reused.
+            case = 2 * lists.voters[start] + (seats.nearest > 0)
+            earlier, scratch.alone[case] = scratch.alone[case] - 1, query + 1
+            if earlier >= 0:
+                winners[query], shares[query, 0] = winners[earlier], shares[earlier, 0]
+                continue
+
+        for entry in range(start, seats.stop):
             voter, distance = lists.voters[entry], lists.distances[entry]
             share = 1.0 if entry < seats.tied else seats.share
-            weight = share * _falloff(rule, seats, entry, distance)
+            weight = 1.0 if alone else share * _falloff(rule, seats, entry, distance)
             if voter >= lists.nobody or weight == 0:
                 continue
             first, stop = _cells(tally, voter)
@@ -267,7 +289,7 @@ def _break_tie(
     return winner
 
 
-@kernel
+@_one_signature
 def average(lists: Lists, rule: Rule, moments: Moments, means: Floats, spreads: Floats) -> None:
     """Find each query's weighted mean, or NaN if nobody votes; and its spread, given room."""
     for query in range(len(means)):

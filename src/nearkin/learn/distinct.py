@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.learn._jit import inline, kernel
+from nearkin.engine.jit import inline, kernel
 
 Ints = NDArray[np.int64]
 
 _SORT_BELOW = 20_000  # for fewer labels, NumPy's sort is too quick to be worth a compile
+_DENSE = 4  # whole numbers up to this many times their count are looked up in a plain table
 _SKETCH_WORDS = 32  # words read per row; fewer is quicker, and mistakes more rows for twins
 _SKETCH_BITS = 12  # 2**12 counters estimate within about 2%
 _ODD = np.uint64(0x9E3779B97F4A7C15)
@@ -22,6 +23,13 @@ def encode(labels: Any) -> tuple[NDArray[Any], Ints]:
         return _encode_objects(labels.tolist())
     if len(labels) < _SORT_BELOW or labels.dtype.kind == "T":
         return np.unique(labels, return_inverse=True)
+    if labels.dtype.kind in "iu" and labels.min() >= 0 and labels.max() < _DENSE * len(labels):
+        present = np.zeros(int(labels.max()) + 1, bool)
+        present[labels] = True
+        classes = np.flatnonzero(present)
+        places = np.empty(len(present), np.int64)
+        places[classes] = np.arange(len(classes))
+        return classes.astype(labels.dtype), places.take(labels)
     firsts, numbers = distinct_rows(labels[:, None])
     classes, places = np.unique(labels[firsts], return_inverse=True)
     return classes, places.take(numbers)

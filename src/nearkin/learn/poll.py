@@ -38,6 +38,10 @@ class Roll:
     """A second voter for each row, in whom it counts negatively. To leave rows out of a voter
     that stands for others too, a list names their canceller just before that voter."""
 
+    @property
+    def rows(self) -> int:
+        return self.size if self.voters is None else len(self.voters)
+
     @cached_property
     def row_places(self) -> Floats | None:
         return None if self.weights is None else np.maximum(self.weights, self.weights > 0)

@@ -35,9 +35,11 @@ class Target(ABC, Generic[Table]):
     def _pool(self, roll: Roll) -> Table:
         """Sum up what each voter's rows say."""
 
-    def _table(self, roll: Roll) -> Table:
+    def _table(self, roll: Roll, size: int) -> Table:
         pooled = self._pooled
         if pooled is None or pooled[0] is not roll:
+            if size != roll.rows:
+                raise ValueError(f"the target has {size} rows, but the voters have {roll.rows}")
             pooled = self._pooled = roll, self._pool(roll)
         return pooled[1]
 
@@ -96,7 +98,7 @@ class Labels(Target[tuple[Tally, Floats, Tally]]):
         )
 
     def _elect(self, poll: Poll, k: int | None, weights: Weights, columns: int) -> list[Any]:
-        tally, sizes, members = self._table(poll.roll)
+        tally, sizes, members = self._table(poll.roll, len(self.codes))
 
         def count(batch: Batch) -> list[Any]:
             groups = NO_INTS if poll.rows is None else poll.rows[batch.queries]
@@ -105,7 +107,13 @@ class Labels(Target[tuple[Tally, Floats, Tally]]):
             size, rule = len(batch.lists.offsets) - 1, poll.rule(batch.lists, k, weights)
             out = [np.empty(size, np.int64), np.zeros((size, columns))]
             classes = Classes(sizes, groups, members)
-            elect(batch.lists, rule, tally, classes, Scratch.for_classes(len(sizes)), *out)
+            reuse = columns == 1 and poll.rows is None and size > len(tally.offsets) > 0
+            scratch = Scratch(
+                np.zeros((2, len(sizes))),
+                np.zeros((2, len(sizes) + 1), np.int64),
+                np.zeros(2 * poll.roll.size, np.int64) if reuse else NO_INTS,
+            )
+            elect(batch.lists, rule, tally, classes, scratch, *out)
             return out
 
         return _gather(poll, count) or [NO_INTS, np.zeros((0, columns))]
@@ -133,7 +141,7 @@ class Labels(Target[tuple[Tally, Floats, Tally]]):
             return Tally(NO_INTS, self.codes.astype(np.int32), votes, places)
         keys, cells = encode(sets * len(self.classes) + self.codes)
         owners, labels = np.divmod(keys, len(self.classes))
-        offsets = owners.searchsorted(np.arange(owners[-1] + 2))
+        offsets = np.concatenate([[0], np.bincount(owners).cumsum()])
         sums = sum_by(cells, votes, len(keys))
         return Tally(
             offsets,
@@ -169,7 +177,7 @@ class Values(Target[Moments]):
         return 1 - error / variance if variance else float(error == 0)
 
     def _average(self, poll: Poll, k: int | None, weights: Weights, spread: bool) -> list[Floats]:
-        moments = self._table(poll.roll)
+        moments = self._table(poll.roll, len(self.values))
 
         def count(batch: Batch) -> list[Any]:
             out = [np.empty(len(batch.lists.offsets) - 1) for _ in range(1 + spread)]

@@ -1,5 +1,6 @@
 """Voters: the training points, and the searches that find everyone with a place in a vote."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -17,9 +18,11 @@ from nearkin.learn.targets import Labels
 from nearkin.results import Hits, Neighbors
 
 _BATCH = 1 << 22  # entries searched at once: larger is a little quicker, at 16 bytes each
-_WIDEN = 4  # how much longer a list is made when a tie runs past its end
+_TRIAL = 128  # queries that try out the length of the lists, before a much larger search
+_TRIAL_STEPS = 8  # each makes the lists a quarter longer
+_RETRIED = 0.12  # the share of queries for which a second search costs about as much as that step
 _MERGE_FROM_ROWS = 200  # with fewer rows, even a tie of all of them is cheap
-_MERGE_FROM_COPIES = 2  # with fewer copies of the average row, merging costs more than it saves
+_MERGE_FROM_COPIES = 8  # with fewer copies of the average row, merging costs more than it saves
 _MASK_COST = 0.05  # preparing one row of a mask, against finding one more neighbour
 
 
@@ -67,19 +70,24 @@ class Voters:
         elif self.fair and _worth_merging(points, options):
             firsts, numbers = distinct_rows(points)
             # An order that the rows' own does not affect keeps every sum the same to the bit.
-            order = fingerprints(points[firsts]).argsort()
-            self._search = Index(points[firsts[order]], **options)
-            self._roll = Roll(len(order), voters=order.argsort().take(numbers))
+            distinct = points.take(firsts, axis=0)
+            order = fingerprints(distinct).argsort()
+            ranks = np.empty_like(order)
+            ranks[order] = np.arange(len(order))
+            self._search = Index(distinct.take(order, axis=0), **options)
+            self._roll = Roll(len(order), voters=ranks.take(numbers))
         else:
             self._search = self._index = Index(points, **options)
         self.weigh(sample_weight)
 
     def weigh(self, sample_weight: Floats | None) -> None:
         """Give each row a weight of zero or more; `Roll` says what that means."""
+        if sample_weight is not None:
+            sample_weight = np.array(sample_weight, np.float64).reshape(len(self))
         self._rows = Roll(len(self), sample_weight)
         self._roll = replace(self._roll, weights=sample_weight)
         places = self._roll.places
-        self._least_places = max(places.min(), 1.0) if len(places) else 1.0
+        self._usual_places = max(float(np.median(places)), 1.0) if len(places) else 1.0
 
     def __len__(self) -> int:
         return self._size
@@ -195,24 +203,36 @@ class Voters:
 
     def _settle(self, find: Find, size: int, k: int, spare: int) -> Iterator[Batch]:
         """Search, and search further for each query whose list may have been cut short."""
-        rule = Rule(float(k), self.fair, UNIFORM, -1.0, ONES)
-        limit = self._roll.size
-        width = min(math.ceil(k / self._least_places) + self.fair + spare, limit)
+        rule, limit = Rule(float(k), self.fair, UNIFORM, -1.0, ONES), self._roll.size
+
+        def cut_short(lists: Lists, width: int) -> Ints:
+            found = np.empty(len(lists.offsets), np.int64)
+            return found[: find_cut_short(lists, rule, found) if width < limit else 0]
+
+        width = min(math.ceil(k / self._usual_places) + self.fair + spare, limit)
+        if size >= _TRIAL * _TRIAL_STEPS * 4:
+            # Where ties are the rule, as with whole numbers, one wide search beats two.
+            sample = np.arange(_TRIAL) * (size // _TRIAL)
+            for _ in range(_TRIAL_STEPS):
+                sample = sample[cut_short(find(sample, width), width)]
+                if len(sample) <= _TRIAL * _RETRIED:
+                    break
+                width = min(width + width // 4 + 1, limit)
+
         pending: Ints | None = None
-        while size:
+        for growth in itertools.count(2):
             step, unsettled = max(_BATCH // width, 1), []
             for start in range(0, size, step):
                 which = slice(start, start + step) if pending is None else pending[start:][:step]
                 lists = find(which, width)
                 yield Batch(which, lists)
-                short = np.empty(len(lists.offsets), np.int64)
-                if width < limit and (count := find_cut_short(lists, rule, short)):
-                    unsettled.append(short[:count] + start)
+                if len(short := cut_short(lists, width)):
+                    unsettled.append(short + start)
             if not unsettled:
                 return
             again = np.concatenate(unsettled)
             pending = again if pending is None else pending[again]
-            size, width = len(again), min(width * _WIDEN, limit)
+            size, width = len(again), min(width * growth, limit)
 
 
 class _LeftOut:
@@ -253,7 +273,8 @@ class _LeftOut:
 
 def _lists(distances: Floats, voters: Ints, roll: Roll) -> Lists:
     offsets = np.arange(0, distances.size + 1, distances.shape[1])
-    return Lists(offsets, distances.ravel(), voters.ravel(), roll.size, roll.places)
+    flat = np.asarray(distances, np.float64).ravel(), np.asarray(voters, np.int64).ravel()
+    return Lists(offsets, *flat, roll.size, roll.places)
 
 
 def _worth_merging(points: NDArray[Any], options: dict[str, Any]) -> bool:
