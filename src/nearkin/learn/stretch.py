@@ -24,6 +24,34 @@ _FLOOR = 0.1  # an error below this share of the variance is not worth chasing
 _NEGLIGIBLE = 0.005  # a part with less than this share of the heaviest one's say is dropped
 _MOST_ROWS = 4000  # rows whose error is measured; more would barely steady the weights
 _MOST_GAPS = 12_000_000  # rows x neighbours x coordinates, which bounds time and memory
+_PENALTIES = (0.1, 1, 10, 30, 100, 300, 1000, 3000)
+_MOST_SLOPES, _MOST_TRENDS = 1000, 12  # coordinates and classes beyond which no trend is sought
+
+
+def learn_trend(points: Floats, answers: Floats) -> Floats:
+    """Find the sums of coordinates that best follow the answers: a row of slopes for each.
+
+    Many columns that each say a little cannot all be near at once, but their sum can. This is
+    ridge regression, with the penalty that has the least leave-one-out error. The sums together
+    have variance 1, and there are none where they would add nothing or cost too much.
+    """
+    (size, width), none = points.shape, np.empty((0, points.shape[1]))
+    if not 1 < width <= _MOST_SLOPES or answers.shape[1] > _MOST_TRENDS:
+        return none
+    points, answers = points - points.mean(axis=0), answers - answers.mean(axis=0)
+    powers, axes = np.linalg.eigh(points.T @ points)
+    turned = points @ axes
+    pulls, squares = turned.T @ answers, turned**2
+
+    def error(penalty: float) -> float:
+        leverage = squares @ (1 / (powers + penalty)) + 1 / size
+        misses = answers - turned @ (pulls / (powers + penalty)[:, None])
+        return float(np.square(misses / (1 - leverage)[:, None]).sum())
+
+    slopes = axes @ (pulls / (powers + min(_PENALTIES, key=error))[:, None])
+    spread = np.sqrt((points @ slopes).var(axis=0).sum())
+    # Rounding hides the last bits, which BLAS may give differently on other threads.
+    return np.round(slopes.T / spread, 4) if spread > 1e-9 * answers.std() else none
 
 
 def learn_stretch(points: Floats, parts: Ints, answers: Floats, p: float) -> Floats:
@@ -66,7 +94,7 @@ def _nearest_others(points: Floats, size: int, width: int, p: float) -> Ints:
     near = Index(points, p=p).query(points[:size], width + 1).indices
     own = near == np.arange(size)[:, None]
     own[~own.any(axis=1), -1] = True
-    return near[~own].reshape(size, width)
+    return np.extract(~own, near).reshape(size, width)
 
 
 def _slope(weights: Floats, gaps: _Singles, heard: _Singles, truth: _Singles) -> Floats:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.tables.cells import Floats, Integers
+from nearkin.tables.cells import Floats
 
 
 class Neighbor(NamedTuple):
@@ -33,8 +33,6 @@ class Closeness(NamedTuple):
     column: str
     share: float
     """Its part of the distance that the neighbours save, against rows picked at random."""
-    gap: float
-    """The neighbours' gap in this column, over that of random rows: 0 is the same value."""
 
 
 @dataclass(frozen=True)
@@ -59,23 +57,8 @@ class Explanation:
         }
 
 
-def column_gaps(gaps: Floats, owners: Integers, width: int, p: float) -> Floats:
-    """Each column's mean part in the distances across these differences of points."""
-    # A high p would credit one column with everything.
-    terms = (np.abs(gaps) ** min(p, 2)).mean(axis=0)
-    return np.bincount(owners, terms, width).astype(np.float64)
-
-
-def closeness(names: list[str], near: Floats, anywhere: Floats, p: float) -> list[Closeness]:
+def closeness(names: list[str], near: Floats, anywhere: Floats) -> list[Closeness]:
     """Compare the neighbours' gaps with those of any rows. The most telling column comes first."""
     saved = np.maximum(anywhere - near, 0)
-    total = saved.sum() or 1.0
-    return [
-        Closeness(
-            names[at],
-            float(saved[at] / total),
-            float((near[at] / anywhere[at]) ** (1 / min(p, 2))),
-        )
-        for at in np.argsort(-saved, kind="stable")
-        if anywhere[at] > 0
-    ]
+    shares = saved / (saved.sum() or 1.0)
+    return [Closeness(names[at], float(shares[at])) for at in np.argsort(-saved, kind="stable")]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, Literal, Unpack
 
 import numpy as np
 import polars as pl
@@ -62,7 +62,10 @@ def read_array(source: Source) -> NDArray[Any]:
 
 
 def plane_tree(
-    base: Source, query: Source, split: str, **options: Unpack[TableOptions]
+    base: Source,
+    query: Source,
+    split: Literal["cycle", "variance"],
+    **options: Unpack[TableOptions],
 ) -> tuple[Index, Floats | None, tuple[str, str]]:
     """Build the textbook kd-tree over two number columns. Give it, the query and the names."""
     roles, form = split_options(options)

@@ -30,11 +30,11 @@ def find_separator(lines: Sequence[str]) -> str:
     if len(lines) > 1 and "," not in lines[0] and all(map(_COMMA_NUMBER.fullmatch, lines[1:])):
         return ";"  # One column of numbers, whose commas can only be decimal.
 
-    def agreement(separator: str) -> tuple[int, int]:
-        rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-        widths = Counter(len(row) for row in rows if len(row) > 1)
+    def agreement(separator: str) -> tuple[bool, int, bool]:
+        widths = Counter(map(len, csv.reader(lines, delimiter=separator, skipinitialspace=True)))
+        alike = max((count for width, count in widths.items() if width > 1), default=0)
         # On a draw the comma loses, since it is also found inside names and numbers.
-        return max(widths.values(), default=0), (separator != ",") == bool(widths)
+        return alike > 0, 2 * alike - widths.total(), (separator != ",") == (alike > 0)
 
     return max(",\t;|", key=agreement)
 

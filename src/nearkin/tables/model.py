@@ -13,13 +13,14 @@ from nearkin import storage
 from nearkin.learn import Labels, Poll, Voters, score_grid
 from nearkin.tables.cells import Floats, as_text
 from nearkin.tables.columns import Column, Concerns, Schema
-from nearkin.tables.explanation import Explanation, Neighbor, Vote, closeness, column_gaps
+from nearkin.tables.explanation import Explanation, Neighbor, Vote, closeness
 from nearkin.tables.meaning import Decision, Rows, summarise
 from nearkin.tables.messages import counted, quoted, warn
 from nearkin.tables.reading import Format, Source, Table, read_batches
+from nearkin.tables.space import Settings, Space
 from nearkin.tables.target import Target
 from nearkin.tables.training import FormatOptions, TableOptions, Training, read_training
-from nearkin.tables.tuning import Progress, Settings, Space, Wishes, choose_settings, poll_sample
+from nearkin.tables.tuning import Progress, Wishes, choose_settings, poll_sample
 from nearkin.tables.writing import beside
 
 # How many training rows stand for "any row" when columns are compared.
@@ -103,7 +104,7 @@ class Model:
     def column_weights(self) -> dict[str, float]:
         """Each column's part of the distance between two rows picked at random, largest first."""
         points = self.space.points(self.training.rows.values[:_TYPICAL_ROWS])
-        gaps = self._gaps(points - np.roll(points, 1, axis=0))
+        gaps = self.space.column_gaps(points - np.roll(points, 1, axis=0))
         shares = gaps / (gaps.sum() or 1.0)
         return {self.features[at]: float(shares[at]) for at in np.argsort(-shares, kind="stable")}
 
@@ -215,9 +216,6 @@ class Model:
         every[usable], sureness[usable] = answers, sure
         return every, sureness
 
-    def _gaps(self, differences: Floats) -> Floats:
-        return column_gaps(differences, self.space.owners, len(self.features), self.settings.p)
-
     def _explain(self, batches: Iterator[tuple[Table, Floats, Any]]) -> Iterator[Explanation]:
         typical = self.space.points(self.training.rows.values[:_TYPICAL_ROWS])
         shown = [d.column for d in self.decisions if d.column in self._schema.names]
@@ -263,8 +261,8 @@ class Model:
                 tally[answer] = tally.get(answer, 0.0) + share
         votes = [Vote(label, round(s * self.settings.k, 9), s) for label, s in tally.items()]
         votes.sort(key=lambda vote: (vote.label != explanation.prediction, -vote.share))
-        gaps = [self._gaps(rows - point) for rows in (self.space.points(near.rows.values), typical)]
-        columns = closeness(self.features, gaps[0], gaps[1], self.settings.p)
+        gaps = self.space.column_gaps(self.space.points(near.rows.values) - point)
+        columns = closeness(self.features, gaps, self.space.column_gaps(typical - point))
         return replace(explanation, neighbors=neighbors, tally=votes, columns=columns)
 
     def save(self, path: storage.StrPath) -> None:

@@ -228,9 +228,13 @@ class _Cells:
         )
 
     def _rows(self, lines: list[str]) -> Iterator[list[str]]:
-        padding = re.compile(rf'" +(?=[{re.escape(self.separator)}\n]|$)')
-        # A quoted cell may run on past the batch's last line.
-        source = (padding.sub('"', t) if '" ' in t else t for t in chain(lines, self.text))
+        padded = re.compile(rf'("(?:[^"]|"")*+"?)(?: +(?=[{re.escape(self.separator)}]|$))?')
+        done = 0
+        # A quoted cell may run on past the batch's last line. csv refuses spaces after one.
+        source = (
+            padded.sub(r"\1", line) if at == done and '" ' in line else line
+            for at, line in enumerate(chain(lines, self.text))
+        )
         reader = csv.reader(source, delimiter=self.separator, skipinitialspace=True, strict=True)
         width = len(self.names)
         while (done := reader.line_num) < len(lines):

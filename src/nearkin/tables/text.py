@@ -37,6 +37,8 @@ def key_of(cell: object) -> str:
     key = fold(str(cell))
     if whole := _WHOLE_WITH_POINT.fullmatch(key):
         return whole[1]
+    if key[-1:] == "." and key[:-1].isalpha():  # A word that was typed with a full stop.
+        return key[:-1]
     return "" if key in BLANKS else key
 
 

@@ -1,6 +1,5 @@
-"""The settings of a model, and their choice by leave-one-out error."""
+"""The choice of a model's settings by leave-one-out error."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import product
@@ -9,10 +8,10 @@ from numbers import Integral, Real
 import numpy as np
 
 from nearkin.learn import WEIGHTINGS, Poll, Voters
-from nearkin.learn.stretch import learn_stretch
-from nearkin.tables.cells import Floats
-from nearkin.tables.encoding import SCALES, Encoder
+from nearkin.learn.stretch import learn_stretch, learn_trend
+from nearkin.tables.encoding import SCALES
 from nearkin.tables.messages import choose, counted
+from nearkin.tables.space import Settings, Space
 from nearkin.tables.training import Training
 
 Progress = Callable[[int, int], object]
@@ -23,6 +22,8 @@ _KS = (1, 2, 3, 4, 5, 7, 9, 12, 15, 20, 25, 32, 40, 50, 64)
 _SAMPLE_ROWS, _SAMPLE_CELLS = 50_000, 4_000_000
 # How many rows are left out in turn, and the most class shares held for them at once.
 _LEFT_OUT, _SHARES = 5000, 2_000_000
+# Before any weight is learned, the trend has the say of this many columns.
+_TREND_SAY = 3
 
 
 @dataclass(frozen=True)
@@ -41,50 +42,6 @@ class Wishes:
             raise ValueError(f"p is {self.p!r}, but must be a number above 0")
         choose("weights", self.weights, WEIGHTINGS)
         choose("scale", self.scale, SCALES)
-
-
-@dataclass(frozen=True)
-class Settings:
-    """How a model measures and votes."""
-
-    k: int
-    p: float
-    weights: str
-    scale: str
-    stretch: list[float] | None = None
-    """A tuned factor for each part of the encoding, if the columns were weighed."""
-
-    def __str__(self) -> str:
-        named = {1.0: "Manhattan", 2.0: "Euclidean", math.inf: "Chebyshev"}
-        distance = named.get(self.p, f"Minkowski (p={self.p:g})")
-        weighed = ", weighted columns" if self.stretch else ""
-        return f"k={self.k}, {distance} distance, {self.weights} votes, scale {self.scale}{weighed}"
-
-
-class Space:
-    """The points at which a model puts rows."""
-
-    def __init__(self, training: Training, settings: Settings) -> None:
-        rows, weighed = training.rows, settings.stretch is not None
-        answers = training.target.coordinates() if weighed else None
-        self.encoder = Encoder(rows.columns, rows.values, settings.scale, settings.p, answers)
-        self.restretch(settings.stretch or np.ones(len(self.encoder.owners)))
-
-    def restretch(self, stretch: list[float] | Floats) -> None:
-        if len(stretch) != len(self.encoder.owners):
-            raise ValueError(f"{len(stretch)} weights for {len(self.encoder.owners)} parts")
-        factors = np.asarray(stretch, dtype=float)[self.encoder.parts]
-        self._kept = np.flatnonzero(factors)
-        self._factors = factors[self._kept]
-        self.owners = self.encoder.owners[self.encoder.parts[self._kept]]
-        """The column of each coordinate."""
-
-    def points(self, values: Floats) -> Floats:
-        points = self.encoder.points(values)
-        if len(self._kept) < points.shape[1]:
-            points = points.take(self._kept, axis=1)
-        points *= self._factors
-        return points
 
 
 def choose_settings(training: Training, wishes: Wishes, progress: Progress | None) -> Settings:
@@ -112,7 +69,8 @@ def choose_settings(training: Training, wishes: Wishes, progress: Progress | Non
     for done, trial in enumerate(trials):
         if progress:
             progress(done, len(trials) + 1)
-        results.append(_best_vote(sample, *_weigh_columns(training, sample, trial), wishes))
+        weighed = _weigh_columns(training, sample, trial)
+        results.append(_best_vote(sample, Space(training, weighed), weighed, wishes))
     _, best = min(results, key=lambda result: result[0])
     if len(sample) < len(training):
         if progress:
@@ -121,15 +79,17 @@ def choose_settings(training: Training, wishes: Wishes, progress: Progress | Non
     return best
 
 
-def _weigh_columns(training: Training, sample: Training, trial: Settings) -> tuple[Space, Settings]:
+def _weigh_columns(training: Training, sample: Training, trial: Settings) -> Settings:
     if trial.scale == "none":  # The columns' own units are the weights that were asked for.
-        return Space(sample, trial), trial
-    space = Space(training, replace(trial, stretch=[]))
-    points, answers = space.points(sample.rows.values), sample.target.coordinates()
+        return trial
+    values, answers = sample.rows.values, sample.target.coordinates()
     # The weights for a high or low p are those of the nearest p at which they can be learned.
-    stretch = learn_stretch(points, space.encoder.parts, answers, min(max(trial.p, 1), 2))
-    space.restretch(stretch)
-    return space, replace(trial, stretch=stretch.tolist())
+    power = min(max(trial.p, 1), 2)
+    space = Space(training, replace(trial, stretch=[]))
+    trend = learn_trend(space.points(values), answers) * _TREND_SAY ** (1 / power)
+    space.weigh([], trend.tolist())
+    stretch = learn_stretch(space.points(values), space.parts, answers, power)
+    return replace(trial, stretch=stretch.tolist(), trend=trend.tolist())
 
 
 def _best_vote(

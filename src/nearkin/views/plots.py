@@ -103,7 +103,7 @@ def _plane(model: Model) -> _Plane:
     labels = []
     for number, (axis, share) in enumerate(zip(axes, shares, strict=True), 1):
         axis *= np.sign(axis[np.abs(axis).argmax()])
-        chief = model.features[np.bincount(model.space.owners, axis**2).argmax()]
+        chief = model.features[model.space.column_gaps(axis[None]).argmax()]
         detail = f"{share:.0%} of the variance, led by {_text(chief, 24)}" if share else "unused"
         labels.append(f"projected axis {number}\n({detail})")
     return _Plane(
@@ -160,7 +160,7 @@ def plot_classes(
 
 
 def _paint_regions(ax: Axes, model: Model, plane: _Plane, colours: dict[str, Any]) -> None:
-    work = len(model.training) * len(model.space.owners)
+    work = len(model.training) * model.space.width
     side = int(np.clip(np.sqrt(_GRID_WORK / work), 60, 300))
     extent = (*ax.get_xlim(), *ax.get_ylim())
     xs, ys = np.linspace(*extent[:2], side), np.linspace(*extent[2:], side)
