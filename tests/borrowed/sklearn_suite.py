@@ -20,6 +20,9 @@ EXPECTED = {
     "test_neighbors.py::test_k_and_radius_neighbors_duplicates[*]": (
         "wants row 1 from a tie of rows 0 and 1, as scikit-learn's heap gives; we take the lowest"
     ),
+    "test_neighbors.py::test_*neighbors_brute_backend[*mahalanobis]": (
+        "uses an indefinite VI, under which squared distances can be negative; we refuse it"
+    ),
 }
 
 

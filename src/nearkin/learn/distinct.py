@@ -13,6 +13,7 @@ _SORT_BELOW = 20_000  # for fewer labels, NumPy's sort is too quick to be worth 
 _DENSE = 4  # whole numbers up to this many times their count are looked up in a plain table
 _SKETCH_WORDS = 32  # words read per row; fewer is quicker, and mistakes more rows for twins
 _SKETCH_BITS = 12  # 2**12 counters estimate within about 2%
+_LOOKAHEAD = 128  # rows whose cache misses are taken together
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -50,7 +51,7 @@ def distinct_rows(rows: NDArray[Any]) -> tuple[Ints, NDArray[np.int32]]:
     """The first of each set of rows with the same bits, and the number of each row's set."""
     slots = np.zeros(1 << (2 * len(rows)).bit_length(), np.int32)
     firsts, numbers = np.empty(len(rows), np.int64), np.empty(len(rows), np.int32)
-    count = _number(_words(rows), slots, firsts, numbers)
+    count = _number(_words(rows), slots, np.empty(_LOOKAHEAD, np.int64), firsts, numbers)
     return firsts[:count], numbers
 
 
@@ -91,6 +92,14 @@ def _hash(words: NDArray[np.uint32], row: int, step: int) -> Any:
     return (state ^ (state >> np.uint64(32))) * _ODD
 
 
+@inline
+def _differ(words: NDArray[np.uint32], one: int, other: int) -> bool:
+    difference = 0
+    for word in range(words.shape[1]):
+        difference |= words[one, word] ^ words[other, word]
+    return difference != 0
+
+
 @kernel
 def _hash_rows(words: NDArray[np.uint32], hashes: NDArray[np.uint64]) -> None:
     for row in range(len(words)):
@@ -106,22 +115,28 @@ def _sketch(words: NDArray[np.uint32], step: int, counters: Ints) -> None:
 
 @kernel
 def _number(
-    words: NDArray[np.uint32], slots: NDArray[np.int32], firsts: Ints, numbers: NDArray[np.int32]
+    words: NDArray[np.uint32],
+    slots: NDArray[np.int32],
+    homes: Ints,
+    firsts: Ints,
+    numbers: NDArray[np.int32],
 ) -> int:
-    """Open addressing; a slot holds a set's number plus one, or 0 while it is free."""
+    """Open addressing; a slot holds a set's first row plus one, or 0 while it is free."""
     count, wrap = 0, len(slots) - 1
-    for row in range(len(words)):
-        slot = np.int64(_hash(words, row, 1) >> np.uint64(32)) & wrap
-        while slots[slot]:
-            first, difference = firsts[slots[slot] - 1], 0
-            for word in range(words.shape[1]):
-                difference |= words[row, word] ^ words[first, word]
-            if not difference:
-                break
-            slot = (slot + 1) & wrap
-        if not slots[slot]:
-            firsts[count] = row
-            count += 1
-            slots[slot] = count
-        numbers[row] = slots[slot] - 1
+    for start in range(0, len(words), _LOOKAHEAD):
+        stop = min(start + _LOOKAHEAD, len(words))
+        for row in range(start, stop):
+            homes[row - start] = np.int64(_hash(words, row, 1) >> np.uint64(32)) & wrap
+        # With no branch between them, these loads overlap, and bring in what the probes will read.
+        for row in range(start, stop):
+            numbers[row] = words[max(slots[homes[row - start]] - 1, 0), 0]
+        for row in range(start, stop):
+            slot = homes[row - start]
+            while slots[slot] and _differ(words, row, slots[slot] - 1):
+                slot = (slot + 1) & wrap
+            if slots[slot]:
+                numbers[row] = numbers[slots[slot] - 1]
+            else:
+                slots[slot], firsts[count], numbers[row] = row + 1, row, count
+                count += 1
     return count

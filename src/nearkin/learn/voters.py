@@ -22,7 +22,7 @@ _TRIAL = 128  # queries that try out the length of the lists, before a much larg
 _TRIAL_STEPS = 8  # each makes the lists a quarter longer
 _RETRIED = 0.12  # the share of queries for which a second search costs about as much as that step
 _MERGE_FROM_ROWS = 200  # with fewer rows, even a tie of all of them is cheap
-_MERGE_FROM_COPIES = 8  # with fewer copies of the average row, merging costs more than it saves
+_MERGE_FROM_COPIES = 3.5  # with fewer copies of the average row, merging costs more than it saves
 _MASK_COST = 0.05  # preparing one row of a mask, against finding one more neighbour
 
 
@@ -166,7 +166,7 @@ class Voters:
         size = points.shape[0]
 
         def batches() -> Iterator[Batch]:
-            start, step = 0, max(_BATCH // len(self), 256)
+            start, step = 0, max(_BATCH // len(self), 16)
             while start < size:
                 which = slice(start, start + step)
                 hits = self.index.query_radius(points[which], radius)
@@ -260,7 +260,10 @@ class _LeftOut:
         options = {} if mask is None else {"mask": mask}
         distances, voters = self._search.query(self._points[self._voters[rows]], width, **options)
         groups, nobody = self._groups[rows, None], self.roll.size
-        absent = (voters >= self._size) | (self.owners.take(voters, mode="clip") == groups)
+        if self.roll.groups is None and self.roll.voters is None:
+            absent = voters == groups
+        else:
+            absent = (voters >= self._size) | (self.owners.take(voters, mode="clip") == groups)
         voters[absent] = nobody
         if self.roll.cancellers is not None:
             keys = groups * self._size + voters
