@@ -8,10 +8,10 @@ from pathlib import Path
 from time import perf_counter, sleep
 from typing import Any, NamedTuple, Self
 
-PAUSE = 0.1  # Seconds for the last library's threads to stop spinning.
+PAUSE = 0.05  # Seconds for the last library's threads to stop spinning.
 RUNS = 3  # Of every close contender, unless they would take more than LONG seconds in all.
 LONG = 3.0
-SHORT = 0.2  # Quick work is repeated until it has had this many seconds.
+SHORT = 0.1  # Quick work is repeated until it has had this many seconds.
 FINALISTS = 3  # So many peers are run again for each measure,
 CLOSE = 1.3  # unless they were this far behind.
 NOISE = 0.01  # A trial shorter than this many seconds drops nobody.

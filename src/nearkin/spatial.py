@@ -275,7 +275,7 @@ class KDTree:
     def _by_row(self, hits: Hits) -> Rows:
         """The hits' rows, sorted within each query by one sort of them all."""
         lift = _owners(hits) * self.n
-        rows = lift + hits.indices
+        rows: Rows = lift + hits.indices
         rows.sort()
         rows -= lift
         return rows
