@@ -10,7 +10,7 @@ from benchmarks.machine import CACHE
 
 
 def groups() -> dict[str, list[Row]]:
-    names = sorted((module.name for module in iter_modules(__path__)), key=lambda n: n != "core")
+    names = dict.fromkeys(["core", "wide", *(module.name for module in iter_modules(__path__))])
     return {name: import_module(f"{__name__}.{name}").ROWS for name in names}
 
 

@@ -1,4 +1,4 @@
-"""Core rows: the k nearest rows on common shapes of data."""
+"""The k nearest rows on common shapes of data."""
 
 import numpy as np
 

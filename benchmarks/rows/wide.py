@@ -1,4 +1,4 @@
-"""Wide rows: other sizes, distributions, metrics and kinds of search."""
+"""Other sizes, distributions, metrics and kinds of search."""
 
 from typing import Any
 
