@@ -193,9 +193,11 @@ def _tie_to_neighbors(
                 fontsize=8,
             )
     answer = figure(explanation.prediction) if model.classes is None else explanation.prediction
+    tied = len(explanation.neighbors) - model.settings.k
     return (
         f"{_text(explanation.name)} (★) is {_text(answer)}, "
-        f"by its {counted(len(explanation.neighbors), 'nearest neighbour')}"
+        f"by its {counted(model.settings.k, 'nearest neighbour')}"
+        + (f" and {tied:,} tied with the last" if tied else "")
     )
 
 
@@ -206,8 +208,9 @@ def plot_scores(model: Model, *, ax: Axes | None = None) -> Axes:
     ax.plot(range(1, len(scores) + 1), scores, color=_BLUE, marker=".")
     if k <= len(scores):
         ax.plot(k, scores[k - 1], "o", color=_RED)
-        ax.axvline(k, color=_RED, lw=0.8, ls=":", label=f"the model's k = {k}")
-        ax.legend(frameon=False)
+        why = ", with the least squared error" if model.settings.stretch else ""
+        ax.axvline(k, color=_RED, lw=0.8, ls=":", label=f"k = {k}{why}")
+        ax.legend(frameon=False, loc="lower right")
     if model.classes is not None:
         ax.yaxis.set_major_formatter(PercentFormatter(1))
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
