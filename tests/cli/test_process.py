@@ -1,5 +1,7 @@
 """What only a real process shows: imports, standard input and closed pipes."""
 
+import contextlib
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -47,3 +49,19 @@ def test_a_reader_that_stops_early_causes_no_complaint():
         process.stdout.close()
         assert b"rror" not in process.stderr.read()
     assert process.returncode == 0
+
+
+def test_a_terminal_sees_progress():
+    pty = pytest.importorskip("pty")
+    screen, device = pty.openpty()
+    line = "-m nearkin fit films.csv --target genre -o films.model"
+    options = {"stderr": device, "env": os.environ | {"TERM": "xterm"}}
+    with subprocess.Popen([sys.executable, *line.split()], **options):
+        os.close(device)
+        shown = b""
+        with contextlib.suppress(OSError):  # Linux reports the end of a terminal as an error.
+            while more := os.read(screen, 4096):
+                shown += more
+    os.close(screen)
+    assert b"Tuning" in shown
+    assert b"wrote films.model" in shown

@@ -1,6 +1,7 @@
 """Tables on which the usual script is silently wrong."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import nearkin
@@ -73,3 +74,18 @@ def test_noise_scores_chance():
     held_out, seen_by_tuning = np.mean(scores, axis=0)
     assert abs(held_out - 0.5) < 0.08
     assert seen_by_tuning > held_out + 0.05
+
+
+def test_a_row_is_never_predicted_from_its_own_copy():
+    rng = np.random.default_rng(0)
+    once = pd.DataFrame(rng.normal(size=(200, 3)), columns=["a", "b", "c"]).assign(y=[0, 1] * 100)
+    with pytest.warns(nearkin.TableWarning, match="200 rows repeat"):
+        result = nearkin.evaluate(pd.concat([once, once]), "y")
+    assert result.score < 0.6
+    assert result.model.settings.k > 2
+
+
+def test_equal_rows_of_coarse_columns_are_separate_cases():
+    cells = np.random.default_rng(0).integers(0, 8, (2, 250))
+    table = {"a": cells[0], "b": cells[1], "y": cells.sum(axis=0) % 2}
+    assert nearkin.evaluate(table, "y", k=1).score > 0.9

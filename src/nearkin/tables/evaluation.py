@@ -1,5 +1,6 @@
 """How well a table's target can be predicted, measured on rows that tuning never saw."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Unpack
@@ -8,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.tables.cells import Floats
-from nearkin.tables.messages import counted
+from nearkin.tables.messages import counted, warn
 from nearkin.tables.model import Model
 from nearkin.tables.reading import Source
 from nearkin.tables.training import TableOptions, read_training
@@ -28,7 +29,6 @@ class Evaluation:
     predicted: Floats
     guessed: Floats
     """The commonest class or the mean of the rows that each prediction was made from."""
-    folds: int
 
     @property
     def metric(self) -> str:
@@ -134,23 +134,28 @@ def evaluate(
             "some must be held out"
         )
     regression = training.target.classes is None
-    folds = min(size, max(_FOLDS, size // _ENOUGH, -(-size // (size - (k or 1)))))
     # Dealing each class out in turn gives every fold its share of it.
-    dealt = np.arange(size) if regression else np.argsort(answers, kind="stable")
-    used = min(folds, -(-_ENOUGH // (size // folds)))
+    originals = np.arange(size) if training.originals is None else training.originals
+    dealt = np.unique(originals)
+    dealt = dealt if regression else dealt[np.argsort(answers[dealt], kind="stable")]
+    # A tiny table needs more folds, to leave k rows to learn from.
+    folds = min(len(dealt), max(_FOLDS, size // _ENOUGH, math.ceil(size / (size - (k or 1)))))
+    used = min(folds, math.ceil(_ENOUGH / (size // folds)))
     results = []
     for fold in range(used):
         if progress:
             progress(fold, used + 1)
-        held = dealt[fold::folds]
-        rest = training.take(np.delete(np.arange(size), held))
+        held = np.isin(originals, dealt[fold::folds])
+        rest = training.take(np.flatnonzero(~held))
         model = Model(rest, choose_settings(rest, wishes, None))
         known = rest.target.values
         guess = known.mean() if regression else np.bincount(known.astype(int)).argmax()
         predicted = model.vote(model.space.points(training.rows.values[held]))[0]
-        results.append([answers[held], predicted, np.full(len(held), guess)])
+        results.append([answers[held], predicted, np.full(len(predicted), guess)])
     if progress:
         progress(used, used + 1)
     truth, predicted, guessed = np.hstack(results)
+    if copies := size - len(dealt):
+        warn(f"{counted(copies, 'row repeats', 'rows repeat')} another, and went to the same fold")
     model = Model(training, choose_settings(training, wishes, None))
-    return Evaluation(model, truth, predicted, guessed, used)
+    return Evaluation(model, truth, predicted, guessed)

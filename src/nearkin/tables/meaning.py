@@ -74,6 +74,7 @@ class Rows:
     columns: list[Column]
     values: Floats
     names: pl.Series
+    """What each row is called: a column's cells, or else "row 1" and so on, with no name."""
     decisions: list[Decision]
 
     def take(self, rows: Any) -> "Rows":
@@ -134,7 +135,8 @@ def read_rows(table: Table, roles: Roles, form: Format, target: str | None = Non
         names = as_text(table.frame[naming[0]]).str.strip_chars().fill_null("")
         names = names.zip_with(names != "", numbers)
     columns, values = zip(*measured, strict=True)
-    return Rows(list(columns), np.column_stack(values), names, decisions)
+    # Adding zero turns -0.0 into 0.0, so that equal rows have equal bits.
+    return Rows(list(columns), np.column_stack(values) + 0.0, names, decisions)
 
 
 def _stated_roles(table: Table, roles: Roles, target: str | None) -> dict[str, str]:

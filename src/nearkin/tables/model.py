@@ -169,7 +169,7 @@ class Model:
 
     def scores_by_k(self, most: int = 30) -> Floats:
         """Give the leave-one-out accuracy or R² for k = 1, 2, ..., with the other settings kept."""
-        ks = range(1, min(most, len(self.training) - 1) + 1)
+        ks = range(1, min(most, self.training.largest_k) + 1)
         poll = poll_sample(self.training, self._voters, max(ks, default=1))
         return score_grid(self._target, poll, ks, [self.settings.weights])[:, 0]
 

@@ -2,15 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, TypedDict
 
 import numpy as np
 
 from nearkin.learn.distinct import fingerprints
+from nearkin.tables.cells import Integers
 from nearkin.tables.meaning import Roles, Rows, read_rows
 from nearkin.tables.messages import quoted
 from nearkin.tables.reading import Format, Source, read_table
 from nearkin.tables.target import Target, read_target
+
+# With more repeats or fewer distinct rows than this, new rows will repeat the old ones too.
+_MOST_COPIES, _FEWEST_ORIGINALS = 4, 20
+_SAMPLE = 5000
 
 
 class FormatOptions(TypedDict, total=False):
@@ -53,6 +59,28 @@ class Training:
     def take(self, rows: Any) -> "Training":
         return Training(self.rows.take(rows), replace(self.target, values=self.target.values[rows]))
 
+    @cached_property
+    def originals(self) -> Integers | None:
+        """For each row, the first that it is a copy of; None if rows repeat only by chance.
+
+        A row that is left out must take its copies along, or it would be predicted from itself.
+        But in a table of a few coarse columns, equal rows are separate cases like any others.
+        """
+        values, size = self.rows.values, len(self)
+        _, firsts, places = np.unique(fingerprints(values), return_index=True, return_inverse=True)
+        repeats, originals = size - len(firsts), firsts[places]
+        if not repeats or size > _MOST_COPIES * len(firsts) or len(firsts) < _FEWEST_ORIGINALS:
+            return None
+        disagree = np.count_nonzero(self.target.values != self.target.values[originals])
+        counts = [np.unique(column, return_counts=True)[1] for column in values[:_SAMPLE].T]
+        by_chance = size * np.prod([np.square(count / count.sum()).sum() for count in counts])
+        return originals if disagree <= repeats / 20 and by_chance < 0.01 else None
+
+    @property
+    def largest_k(self) -> int:
+        """How many neighbours every row has once it is left out."""
+        return len(self) - (1 if self.originals is None else int(np.bincount(self.originals).max()))
+
 
 def read_training(source: Source, target: str, task: str | None, options: TableOptions) -> Training:
     roles, form = split_options(options)
@@ -67,6 +95,6 @@ def read_training(source: Source, target: str, task: str | None, options: TableO
     rows = read_rows(table, roles, form, name)
     rows.decisions.insert(0, decision)
     # Sorting by a hash forgets the file's order; shuffling then parts the identical rows.
-    order = np.lexsort([answers.values[labelled], fingerprints(rows.values + 0.0)[labelled]])
+    order = np.lexsort([answers.values[labelled], fingerprints(rows.values)[labelled]])
     shuffle = np.random.default_rng(0).permutation(len(order))
     return Training(rows, answers).take(labelled[order[shuffle]])

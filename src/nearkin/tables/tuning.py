@@ -82,6 +82,8 @@ def choose_settings(training: Training, wishes: Wishes, progress: Progress | Non
 def _weigh_columns(training: Training, sample: Training, trial: Settings) -> Settings:
     if trial.scale == "none":  # The columns' own units are the weights that were asked for.
         return trial
+    if sample.originals is not None:
+        sample = sample.take(np.unique(sample.originals))
     values, answers = sample.rows.values, sample.target.coordinates()
     # The weights for a high or low p are those of the nearest p at which they can be learned.
     power = min(max(trial.p, 1), 2)
@@ -96,7 +98,7 @@ def _best_vote(
     training: Training, space: Space, trial: Settings, wishes: Wishes
 ) -> tuple[float, Settings]:
     """Choose k and the weighting by squared error, which is steadier than accuracy."""
-    ks = [k for k in _KS if k < len(training)]
+    ks = [k for k in _KS if k <= training.largest_k]
     poll = poll_sample(training, Voters(space.points(training.rows.values), p=trial.p), ks[-1])
     target = training.target.for_voting()
     votes = list(product(ks, [wishes.weights] if wishes.weights else WEIGHTINGS))
@@ -106,9 +108,9 @@ def _best_vote(
 
 
 def poll_sample(training: Training, voters: Voters, k: int) -> Poll:
-    """Find the neighbours of a sample of the training rows, each without itself."""
+    """Find the neighbours of a sample of the training rows, each without itself and its copies."""
     classes = training.target.classes
     size = min(
         len(training), _LEFT_OUT, max(_SHARES // (1 if classes is None else len(classes)), 200)
     )
-    return voters.poll_left_out(k, np.arange(size)).keep()
+    return voters.poll_left_out(k, np.arange(size), training.originals).keep()

@@ -180,7 +180,7 @@ def _tie_to_neighbors(
     _dots(ax, centre[None], s=240, marker="*", color=_INK, edgecolors="w", zorder=4)
     # Names are written only where they will not lie on one another.
     named, size = [centre], np.ptp([ax.get_xlim(), ax.get_ylim()], axis=1)
-    for name, end in zip(near.names[:_NAMED], ends, strict=False):
+    for name, end in zip(near.names[: _NAMED if near.names.name else 0], ends, strict=False):
         if all((np.abs(end - other) > size * [0.22, 0.045]).any() for other in named):
             named.append(end)
             left = end[0] > np.mean(ax.get_xlim())
@@ -210,7 +210,9 @@ def plot_scores(model: Model, *, ax: Axes | None = None) -> Axes:
         ax.plot(k, scores[k - 1], "o", color=_RED)
         why = ", with the least squared error" if model.settings.stretch else ""
         ax.axvline(k, color=_RED, lw=0.8, ls=":", label=f"k = {k}{why}")
-        ax.legend(frameon=False, loc="lower right")
+        ax.legend(loc="lower right", framealpha=1, edgecolor="none")
+    # On a tight axis, one row's worth of difference would look like a cliff.
+    ax.set_ylim(bottom=min(ax.get_ylim()[0], scores.max() - 0.05))
     if model.classes is not None:
         ax.yaxis.set_major_formatter(PercentFormatter(1))
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
