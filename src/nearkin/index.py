@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from nearkin import inputs, stored
 from nearkin.engine import answer
-from nearkin.engine.answer import ALL_ALLOWED, NO_INTS, Question
+from nearkin.engine.answer import Question
+from nearkin.engine.collect import ALL_ALLOWED, NO_INTS, NO_LIMIT
 from nearkin.engine.distance import Floats, between
 from nearkin.engine.plan import Planner, choose_layout
 from nearkin.engine.threads import Crew
@@ -19,8 +20,6 @@ from nearkin.results import Hits, Nearest, Neighbors, Node
 
 Algorithm = Literal["auto", "kd_tree", "brute"]
 Split = Literal["auto", "cycle", "variance"]
-
-_NO_LIMIT = np.array([math.inf])
 
 
 def distance(
@@ -236,7 +235,7 @@ class Index:
     def trace(self, point: ArrayLike) -> NDArray[np.int64]:
         """The nodes that `nearest` visits, in order, as places in the `preorder` list."""
         question = self._ask(self._one_point(point), math.inf, "", None, None)
-        return answer.trace(self._planner.tree(), question)
+        return self._planner.tree().trace(question.batch(slice(0, 1)))
 
     def preorder(self) -> list[Node]:
         """The nodes of the kd-tree, each followed by its left side and then its right.
@@ -305,7 +304,7 @@ class Index:
         return Question(
             len(rows),
             batch,
-            _NO_LIMIT if radius is math.inf else inputs.as_radii(radius, radius_name, len(rows)),
+            NO_LIMIT if radius is math.inf else inputs.as_radii(radius, radius_name, len(rows)),
             ALL_ALLOWED if mask is None else inputs.as_mask(mask, count),
             queries is None,
             NO_INTS if groups is None else inputs.as_groups(groups, count),

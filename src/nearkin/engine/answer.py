@@ -7,16 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.engine import memory
-from nearkin.engine.collect import COUNT, NEAREST, WITHIN, Ints, Request
-from nearkin.engine.distance import COSINE, Floats, Metric
+from nearkin.engine.collect import COUNT, NEAREST, NO_INTS, WITHIN, Ints, Request
+from nearkin.engine.distance import COSINE, Floats
 from nearkin.engine.gauge import with_zero_vectors
-from nearkin.engine.paths import Path, TreePath
 from nearkin.engine.plan import Planner
 from nearkin.engine.threads import spans
 
-NO_INTS = np.empty(0, np.int64)
 NO_FLOATS = np.empty(0)
-ALL_ALLOWED = np.empty(0, np.bool_)
 
 BYTES_A_HIT = 16
 _BATCH_VALUES = 1 << 23
@@ -68,20 +65,10 @@ def _search(
             distances[own],
             indices[own],
         )
-        path.search(_metric(path, queries), request, wanted, planner.n_jobs, tick)
-
-
-def _metric(path: Path, queries: Floats) -> Metric:
-    if path.metric.form == COSINE and not queries.any(axis=1).all():
-        return with_zero_vectors(path.metric)
-    return path.metric
-
-
-def trace(tree: TreePath, question: Question) -> Ints:
-    """The nodes visited on the way to a single query's nearest row."""
-    query, found = question.batch(slice(0, 1)), (np.empty(1), np.empty(1, np.int64))
-    request = Request(NEAREST, 1, query, question.radii, ALL_ALLOWED, -1, NO_INTS, NO_INTS, *found)
-    return tree.trace(_metric(tree, query), request)
+        metric = path.metric
+        if metric.form == COSINE and not queries.any(axis=1).all():
+            metric = with_zero_vectors(metric)
+        path.search(metric, request, wanted, planner.n_jobs, tick)
 
 
 def nearest(planner: Planner, question: Question, k: int, tick: Tick) -> tuple[Floats, Ints]:

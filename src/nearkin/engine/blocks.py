@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.engine.collect import Ints, Store, numbered_row
+from nearkin.engine.collect import Ints, Store, fetch_row, numbered_row
 from nearkin.engine.distance import EUCLIDEAN, WIDTH, Floats, Metric, coordinates
 from nearkin.engine.jit import kernel
 from nearkin.engine.nodes import LEAF, NODE, TWINS, Nodes
 from nearkin.engine.rounding import LEVELS, OFFSET, Rounded, centred, to_bytes
 from nearkin.engine.simd.lanes import maximum, minimum
-from nearkin.engine.simd.memory import load, load_padded, prefetch, store, store_first
+from nearkin.engine.simd.memory import load, load_padded, store
 from nearkin.engine.simd.tile import PANEL
 from nearkin.engine.threads import Crew, spans
 
@@ -21,9 +21,9 @@ BLOCK_SIZE = 4096
 """Larger blocks are cut. Smaller ones are skipped more often, but each costs every query a rounding."""
 _SMALLEST_CUT = 256
 """A smaller block is cut all the same, down to this size, while it falls into distinct clumps."""
-_CLUMPED = 1000.0
+_CLUMPED = 0.04
 _SAMPLE = 32
-_FREE_DEPTH = 48
+_DEEPEST = 48
 """Below this depth a large block stays whole, so that the build takes a bounded number of passes."""
 
 _BLOCK = np.dtype([("node", "i8"), ("unit", "f8"), ("radius", "f8")])
@@ -59,20 +59,35 @@ def sample_of(count: int, size: int = _SAMPLE) -> Ints:
     return (np.arange(size) * 0.6180339887498949 % 1.0 * count).astype(np.int64)
 
 
-def _choose_cut(sample: Floats, stretch: Floats) -> tuple[int, float, bool]:
-    """The cut that best separates a sample along its widest axis, and whether it parts clumps."""
-    ordered = np.sort(sample, axis=0)
-    edge = len(sample) // 8
-    axis = int(np.argmax((ordered[-1 - edge] - ordered[edge]) * stretch))
-    gaps = np.diff(ordered[:, axis])
-    left = np.arange(1, len(sample))
-    at = int(np.argmax(gaps * left * left[::-1]))
-    steps = np.sort(
-        np.abs(sample[np.argsort(sample[:, axis])][1:] - sample[np.argsort(sample[:, axis])][:-1])
-        @ stretch
-    )
-    clumped = steps[-1] > 8 * steps[len(steps) // 4]
-    return axis, ordered[at + 1, axis] - gaps[at] / 2, clumped
+class _Survey(NamedTuple):
+    """Guesses about some rows, from a sample and unmoved by a few wild ones. Any guess is safe."""
+
+    centre: Floats
+    unit: float
+    is_clumped: bool
+    axis: int
+    cut: float
+
+
+def _survey(points: Store, metric: Metric, rows: Ints) -> _Survey:
+    sample = take(points, rows[sample_of(len(rows))])
+    ordered, size = np.sort(sample.T), len(sample)
+    # Cut the widest axis at a wide gap near the middle.
+    axis = int(np.argmax((ordered[:, -1 - size // 8] - ordered[:, size // 8]) * metric.stretch))
+    gaps, left = np.diff(ordered[axis], prepend=ordered[axis, 0]), np.arange(size)
+    at = np.argmax(gaps * left * (size - left))
+    cut = ordered[axis, at] - gaps[at] / 2
+    if metric.periodic:
+        sample = np.minimum(sample, metric.periods - sample)
+        ordered = np.sort(sample.T)
+    offsets = (sample - ordered[:, size // 2]) * metric.stretch
+    tops = np.sort(np.abs(offsets).max(axis=1))
+    unit = min(max(LEVELS / (1.5 * tops[size * 3 // 4] or tops[-1] or 1.0), 2.0**-900), 2.0**900)
+    # Rows are clumped if most lie far nearer to another than the block is wide.
+    products = (offsets * unit) @ (offsets * unit).T
+    squares = np.sort(products.diagonal() + products.diagonal()[:, None] - 2 * products)
+    nearest, furthest = np.sort(squares[:, [min(1, size - 1), -1 - size // 8]].T)[:, size // 2]
+    return _Survey(ordered[:, size // 2].copy(), unit, nearest <= _CLUMPED**2 * furthest, axis, cut)
 
 
 def _first_difference(points: Store, metric: Metric, rows: Ints) -> tuple[int, float] | None:
@@ -87,37 +102,23 @@ def _first_difference(points: Store, metric: Metric, rows: Ints) -> tuple[int, f
     return None
 
 
-def _cut(
-    points: Store, metric: Metric, rows: Ints, depth: int
-) -> Iterator[tuple[int, float, Ints]]:
-    """Yield (axis, cut, rows) for a subtree's nodes in preorder; rows stay in their order."""
-    axis = LEAF
-    if len(rows) > _SMALLEST_CUT and depth < _FREE_DEPTH:
-        axis, cut, clumped = _choose_cut(take(points, rows[sample_of(len(rows))]), metric.stretch)
-        if len(rows) <= BLOCK_SIZE and not clumped:
-            axis = LEAF
-    if axis != LEAF:
-        left = take(points, rows, axis)[:, 0] < cut
-        if left.all() or not left.any():
-            axis, cut = _first_difference(points, metric, rows) or (TWINS, 0.0)
-            left = take(points, rows, max(axis, 0))[:, 0] < cut
-    if axis < 0:
-        yield axis, 0.0, rows
+def _cut(points: Store, metric: Metric, rows: Ints, depth: int) -> Iterator[tuple[_Survey, Ints]]:
+    """Yield a subtree's nodes in preorder, each with its own rows, which stay in their order."""
+    node = _survey(points, metric, rows)
+    if len(rows) <= (_SMALLEST_CUT if node.is_clumped else BLOCK_SIZE) or depth == _DEEPEST:
+        yield node._replace(axis=LEAF), rows
         return
-    yield axis, cut, rows[:0]
-    yield from _cut(points, metric, rows[left], depth + 1)
-    yield from _cut(points, metric, rows[~left], depth + 1)
-
-
-def _frame(points: Store, metric: Metric, rows: Ints) -> tuple[Floats, float]:
-    """A block's centre and unit, from a sample and unmoved by a few wild rows."""
-    sample = take(points, rows[sample_of(len(rows))])
-    if metric.periodic:
-        sample = np.minimum(sample, metric.periods - sample)
-    centre = np.sort(sample, axis=0)[len(sample) // 2]
-    tops = np.sort((np.abs(sample - centre) * metric.stretch).max(axis=1))
-    reach = 1.5 * tops[len(tops) * 3 // 4] or tops[-1] or 1.0
-    return centre, float(np.clip(LEVELS / reach, 2.0**-900, 2.0**900))
+    left = take(points, rows, node.axis)[:, 0] < node.cut
+    if left.all() or not left.any():
+        axis, cut = _first_difference(points, metric, rows) or (TWINS, 0.0)
+        node = node._replace(axis=axis, cut=cut)
+        if axis == TWINS:
+            yield node, rows
+            return
+        left = take(points, rows, axis)[:, 0] < cut
+    yield node, rows[:0]
+    yield from _cut(points, metric, rows.compress(left), depth + 1)
+    yield from _cut(points, metric, rows.compress(~left), depth + 1)
 
 
 @kernel
@@ -126,14 +127,14 @@ def _pack(
 ) -> None:
     """Round a block's rows, and find its box and radius."""
     block, box = scan.blocks[number], scan.boxes[number]
-    node, longest, width = scan.nodes[block.node], 0.0, box.shape[1]
+    node, longest = scan.nodes[block.node], 0.0
     for place in range(node.start, node.stop):
-        prefetch(points.values, (points.rows[min(place + 8, node.stop - 1)], 0))
+        fetch_row(points, min(place + 2, node.stop - 1))
         row = numbered_row(points, points.rows[place])
-        for j in range(0, width, WIDTH):
+        for j in range(0, box.shape[1], WIDTH):
             values = coordinates(row, load_padded(row.values, j, WIDTH))
-            store_first(box, (0, j), minimum(load_padded(box, (0, j), WIDTH), values), width - j)
-            store_first(box, (1, j), maximum(load_padded(box, (1, j), WIDTH), values), width - j)
+            store(box, (0, j), minimum(load(box, (0, j), WIDTH), values))
+            store(box, (1, j), maximum(load(box, (1, j), WIDTH), values))
         top = centred(metric, row, scan.centres[number], block.unit, offsets)
         rounded = to_bytes(metric, offsets, top, scan.levels, OFFSET, codes)[0]
         panel, lane = place // PANEL, place % PANEL
@@ -160,23 +161,24 @@ def padded_width(width: int) -> int:
 def build_blocks(points: Store, metric: Metric, crew: Crew) -> tuple[Blocks, Store]:
     """The blocks for a row-major store, and that store with its places filled in."""
     count, width = points.values.shape
-    with np.errstate(all="ignore"):  # Cuts, centres and units are guesses: any value is safe.
+    padded = padded_width(width)
+    with np.errstate(all="ignore"):
         cuts = list(_cut(points, metric, np.arange(count), 0))
     nodes, unfinished, place = np.zeros(len(cuts), NODE), [], 0
-    for at, (axis, cut, rows) in enumerate(cuts):
-        if at and cuts[at - 1][0] < 0:  # What follows a leaf is a right child.
+    for at, (node, rows) in enumerate(cuts):
+        if at and cuts[at - 1][0].axis < 0:  # What follows a leaf is a right child.
             parent = unfinished.pop()
             nodes["skip"][parent] = at - parent
-        if axis >= 0:
+        if node.axis >= 0:
             unfinished.append(at)
-        nodes[at] = cut, axis, 0, place, place + len(rows)
+        nodes[at] = node.cut, node.axis, 0, place, place + len(rows)
         place += -(-len(rows) // PANEL) * PANEL
     leaves = np.flatnonzero(nodes["axis"] < 0)
     scan = Blocks(
         nodes,
         np.zeros(len(leaves), _BLOCK),
         np.empty((len(leaves), width)),
-        np.full((len(leaves), 2, width), [[math.inf], [-math.inf]]),
+        np.full((len(leaves), 2, padded), [[math.inf], [-math.inf]]),
         aligned((place // PANEL, -(-width // 4), 4 * PANEL), np.uint8),
         aligned((place // PANEL, len(Rounded._fields), PANEL), np.float32),
         min(LEVELS, math.isqrt((2**31 - 1) // width)) if metric.filter == EUCLIDEAN else LEVELS,
@@ -184,13 +186,10 @@ def build_blocks(points: Store, metric: Metric, crew: Crew) -> tuple[Blocks, Sto
     points = points._replace(rows=np.zeros(place, np.int32))
 
     def work(number: int) -> None:
-        node, rows = nodes[leaves[number]], cuts[leaves[number]][2]
+        node, (survey, rows) = nodes[leaves[number]], cuts[leaves[number]]
         points.rows[node["start"] : node["stop"]] = rows
-        with np.errstate(all="ignore"):
-            scan.centres[number], unit = _frame(points, metric, rows)
-        scan.blocks[number] = leaves[number], unit, 0.0
+        scan.centres[number], scan.blocks[number] = survey.centre, (leaves[number], survey.unit, 0)
         scan.facts[(node["stop"] - 1) // PANEL] = [[0.0], [1e30], [0.0], [1e30]]  # no row: far off
-        padded = padded_width(width)
         _pack(scan, metric, points, number, np.empty(padded), np.empty(padded, np.uint8))
 
     crew.map(work, range(len(leaves)), nanoseconds=count * (30 + width / 2))

@@ -10,9 +10,11 @@ from typing import Any
 
 import numba
 from numba import types
-from numba.core import compiler
+from numba.core import compiler, ir
 from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.registry import cpu_target
+from numba.core.typed_passes import NoPythonSupportedFeatureValidation
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
 
@@ -41,6 +43,41 @@ class _Whole(JITCodeLibrary):  # type: ignore[misc]
         optimise(self._final_module, self._codegen._tm)
 
 
+@register_pass(mutates_CFG=False, analysis_only=False)
+class _NoNegativeIndices(FunctionPass):  # type: ignore[misc]
+    """Make computed indices unsigned, which spares every access the test for counting from the end."""
+
+    _name = "nearkin_no_negative_indices"
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def run_pass(self, state: Any) -> bool:
+        for node, signature in list(state.calltypes.items()):
+            if isinstance(node, ir.SetItem) or getattr(node, "op", None) == "getitem":
+                array, index, *value = signature.args
+                if isinstance(array, types.Array):
+                    del state.calltypes[node]
+                    state.calltypes[node] = signature.replace(
+                        args=(array, _unsigned(index), *value)
+                    )
+        return True
+
+
+def _unsigned(index: Any) -> Any:
+    if isinstance(index, types.BaseTuple):
+        return types.BaseTuple.from_types(list(map(_unsigned, index)))
+    return types.uint64 if isinstance(index, types.Integer) else index
+
+
+class _Pipeline(compiler.CompilerBase):  # type: ignore[misc]
+    def define_pipelines(self) -> list[Any]:
+        passes = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
+        passes.add_pass_after(_NoNegativeIndices, NoPythonSupportedFeatureValidation)
+        passes.finalize()
+        return [passes]
+
+
 def compile_function(function: Callable[..., Any], kinds: tuple[Any, ...], whole: bool) -> Any:
     """Compile for these argument types: a `whole` kernel for Python to call, or a piece of one."""
     context = cpu_target.target_context
@@ -52,7 +89,7 @@ def compile_function(function: Callable[..., Any], kinds: tuple[Any, ...], whole
     library = (_Whole if whole else _Piece)(context.codegen(), function.__name__)
     library.enable_object_caching()
     return compiler.compile_extra(
-        cpu_target.typing_context, context, function, kinds, None, flags, {}, library
+        cpu_target.typing_context, context, function, kinds, None, flags, {}, library, _Pipeline
     )
 
 

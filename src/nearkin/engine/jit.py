@@ -67,10 +67,11 @@ def choice(cases: dict[Any, Callable[..., Any]]) -> Any:
     return chosen
 
 
-class kernel:  # noqa: N801
+class kernel:
     """A function that Python calls, compiled for its arguments and run without the GIL.
 
-    Arguments are numbers, C-ordered arrays and named tuples of these.
+    Arguments are numbers, C-ordered arrays and named tuples of these. A kernel allocates nothing,
+    and an index that it computes must not be negative.
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from nearkin.engine.distance import Floats
 from nearkin.engine.jit import inline, kernel
+from nearkin.engine.simd.lanes import where
 
 Nodes = NDArray[Any]
 
@@ -27,8 +28,8 @@ _ABREAST = 64
 def step_down(nodes: Nodes, at: int, query: Floats) -> int:
     """The child on the query's side of the cut; a leaf stays where it is."""
     node = nodes[at]
-    goes_right = query[max(node.axis, 0)] >= node.cut
-    return int(at + (node.skip if goes_right else node.axis >= 0))
+    right = query[max(node.axis, 0)] >= node.cut
+    return int(at + where(right, np.int64(node.skip), node.axis >= 0))
 
 
 @kernel

@@ -17,16 +17,18 @@ from nearkin.engine.collect import (
     Request,
     Store,
     new_shortlists,
+    plain_request,
     shortlist_length,
 )
+from nearkin.engine.costs import Shape
 from nearkin.engine.distance import Floats, Metric
-from nearkin.engine.grow import DEEPEST, TUNED, Plot, fit_boxes, grow
+from nearkin.engine.grow import TUNED, Plot, fit_boxes, grow
 from nearkin.engine.jit import Fixed, kernel
 from nearkin.engine.nodes import tag_with_leaves
 from nearkin.engine.simd.tile import HEIGHT
 from nearkin.engine.sweep import new_probes, sweep
 from nearkin.engine.threads import INLINE_NANOSECONDS, Crew, spans
-from nearkin.engine.walk import LEAF_SIZE, Trail, Tree, walk
+from nearkin.engine.walk import LEAF_SIZE, PACKET, Trail, Tree, new_trail, walk
 
 NO_FRAMES = np.empty((0, 2))
 _NEVER = np.zeros(1, np.uint8)
@@ -45,6 +47,16 @@ def row_store(values: NDArray[Any], frames: Floats = NO_FRAMES) -> Store:
     return Store(Fixed(False), len(values), values, np.empty(0, np.int32), frames)
 
 
+def subset(points: Store, numbers: NDArray[Any]) -> Store:
+    """Some rows of a row-major store, numbered afresh."""
+    frames = points.frames[numbers] if len(points.frames) else NO_FRAMES
+    return row_store(points.values.take(numbers, axis=0), frames)
+
+
+def _most_slots(wanted: int) -> int:
+    return _SHORTLIST_BYTES // (8 * shortlist_length(wanted))
+
+
 class Path(ABC):
     """What both paths share: ordering the queries, and dealing them out to threads."""
 
@@ -53,6 +65,7 @@ class Path(ABC):
 
     def __init__(self, metric: Metric, store: Store, structure: Any) -> None:
         self.metric, self.store, self.structure = metric, store, structure
+        self.shape = Shape(store.size, len(metric.stretch))
         self._kept = threading.local()
         self._compiled: Callable[..., int] | None = None
 
@@ -71,8 +84,14 @@ class Path(ABC):
     @abstractmethod
     def _new_scratch(self, slots: int) -> Any: ...
 
-    def _slots(self, queries: int) -> int:
+    def _slots(self, queries: int, wanted: int) -> int:
         return queries
+
+    def renumber(self, numbers: NDArray[np.int32], whole: Store) -> None:
+        """Make a new path over a `subset` answer with the row numbers of the whole."""
+        rows = numbers.take(self.store.rows, mode="clip")
+        source = self.store if self.store.by_column else whole
+        self.store = source._replace(size=whole.size, rows=rows)
 
     def search(
         self,
@@ -109,7 +128,7 @@ class Path(ABC):
         scratch: Any = None,
     ) -> int:
         """Answer some queries on this thread, and count the nodes or blocks that they met."""
-        shape = self._slots(len(order)), request.mode, wanted
+        shape = self._slots(len(order), wanted), request.mode, wanted
         kept = getattr(self._kept, "scratch", None)
         if kept is None or kept[0] != shape:
             kept = shape, new_shortlists(*shape), self._new_scratch(shape[0])
@@ -176,23 +195,26 @@ class TreePath(Path):
         return row_store(values)
 
     def nanoseconds(self, wanted: int) -> float:
-        width = len(self.store.values)
-        rows = min((wanted + LEAF_SIZE) * 1.7 ** min(width, 40), self.store.size)
-        return 200.0 + 20.0 * wanted + rows * width / 8
+        return self.shape.walk(wanted, self.shape.visits(wanted))
 
     def _pieces(self, count: int, wanted: int, threads: int) -> list[slice]:
         return spans(count, min(count // (4 * threads) + 1, 1 << 14))
 
-    def _slots(self, queries: int) -> int:
-        return 1
+    def _slots(self, queries: int, wanted: int) -> int:
+        return min(queries, PACKET, _most_slots(wanted))
 
     def _new_scratch(self, slots: int, visits: int = 0) -> Trail:
-        return Trail(np.empty(DEEPEST, np.int64), np.empty(DEEPEST), np.empty(visits, np.int64))
+        return new_trail(len(self.store.values), visits)
 
-    def trace(self, metric: Metric, request: Request) -> Ints:
-        """Answer a single query, and list the nodes that it visits."""
+    def visits(self, queries: Floats, k: int, trail: Trail | None = None) -> int:
+        """Search for a few queries just to count the nodes visited."""
+        order = _IN_TURN[: len(queries)]
+        return self.run(self.metric, plain_request(queries, k), k, order, scratch=trail)
+
+    def trace(self, query: Floats) -> Ints:
+        """The nodes visited on the way to a single query's nearest row."""
         trail = self._new_scratch(1, len(self.structure.nodes))
-        return trail.visited[: self.run(metric, request, request.k, _IN_TURN[:1], scratch=trail)]
+        return trail.visited[: self.visits(query, 1, trail)]
 
     def row(self, number: int) -> NDArray[Any]:
         return self.store.values[:, self._places[number]]
@@ -230,13 +252,12 @@ class ScanPath(Path):
         return self.store
 
     def nanoseconds(self, wanted: int) -> float:
-        count, width = self.store.values.shape
-        return float(500.0 + wanted * (100.0 + width) + count * (width + 16) / 400)
+        return self.shape.sweep(wanted, self.shape.rows)
 
     def _pieces(self, count: int, wanted: int, threads: int) -> list[slice]:
         most = min(
             _MOST_SLOTS,
-            _SHORTLIST_BYTES // (8 * shortlist_length(wanted)),
+            _most_slots(wanted),
             max(_PROBE_BYTES // (9 * len(self.metric.stretch)), 4 * HEIGHT),
         )
         rounds = -(-count // (most * threads))

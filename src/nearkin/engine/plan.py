@@ -5,16 +5,23 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from nearkin.engine.blocks import sample_of
 from nearkin.engine.collect import Store
+from nearkin.engine.costs import Shape
 from nearkin.engine.distance import Floats, Metric
 from nearkin.engine.grow import CYCLE, TUNED, VARIANCE
-from nearkin.engine.paths import Path, ScanPath, TreePath
+from nearkin.engine.paths import Path, ScanPath, TreePath, subset
 from nearkin.engine.threads import Crew
 from nearkin.engine.walk import LEAF_SIZE
 
 _ALWAYS_TREE = 4
 _ALWAYS_SCAN = 48
 """Outside these column counts one path is never far behind, so it is built at once."""
+
+_WORTH_A_TRIAL = 5e6
+"""Nanoseconds of work from which the choice rests on a trial rather than on the shape."""
+_TRIAL_ROWS = 4096
+_TRIAL_QUERIES = 32
 
 _RULES = {"auto": TUNED, "cycle": CYCLE, "variance": VARIANCE}
 
@@ -56,6 +63,8 @@ class Planner:
     def __init__(self, points: Store, metric: Metric, layout: Layout, crew: Crew) -> None:
         self.metric, self.layout, self.n_jobs = metric, layout, crew.n_jobs
         self.width = len(metric.stretch)
+        self._shape = Shape(points.size, self.width)
+        self._asked = self._next_review = self._reviewed_for = 0
         self._framed = points if len(points.frames) else None
         self._held: Path | Store = points
         if layout.algorithm != "auto":
@@ -91,10 +100,62 @@ class Planner:
         return held
 
     def choose(self, queries: Floats, total: int, wanted: int, allowed: NDArray[np.bool_]) -> Path:
+        """The path for `total` queries like these, which each want that many of the allowed rows."""
+        if len(allowed) and (narrow := self._narrow(queries, total, wanted, allowed)):
+            return narrow
         held = self._held
-        if not isinstance(held, Path):
-            self._held = held = self._build("kd_tree" if self.width <= 10 else "brute", held)
-        return held
+        if self.layout.algorithm == "auto":
+            self._asked += total
+            if self._asked >= self._next_review or wanted > 4 * self._reviewed_for:
+                self._next_review, self._reviewed_for = 4 * self._asked, wanted
+                held = self._held = self._review(held, queries, wanted)
+        return held if isinstance(held, Path) else self._review(held, queries, wanted)
+
+    def _review(self, held: Path | Store, queries: Floats, wanted: int) -> Path:
+        """The path that would be quickest, building included, for as many queries as came so far."""
+        shape, asked = self._shape, self._asked
+        visits = shape.visits(wanted)
+        if asked * min(shape.walk(wanted, visits), shape.sweep(wanted, visits)) > _WORTH_A_TRIAL:
+            visits = self._try_tree(held, queries, wanted)
+        times = {
+            "kd_tree": asked * shape.walk(wanted, visits) + shape.grow(),
+            "brute": asked * shape.sweep(wanted, visits) + shape.pack(),
+        }
+        if isinstance(held, TreePath):
+            times["kd_tree"] -= shape.grow() + shape.unpack()
+        elif isinstance(held, ScanPath):
+            times["brute"] -= shape.pack()
+        best = min(times, key=times.__getitem__)
+        if isinstance(held, Path) and held.name == best:
+            return held
+        return self._build(best, self.by_row())
+
+    def _try_tree(self, held: Path | Store, queries: Floats, wanted: int) -> float:
+        """The nodes that a query would visit: seen in the tree, or in one of a sample."""
+        rows, tree = self._shape.rows, held
+        if not isinstance(tree, TreePath):
+            points = self.by_row()
+            sample = subset(points, np.sort(sample_of(rows, max(_TRIAL_ROWS, rows // 64))))
+            tree = TreePath(sample, self.metric, Crew(1))
+        trial = queries[sample_of(len(queries), _TRIAL_QUERIES)]
+        visits = tree.visits(trial, min(wanted, tree.store.size)) / len(trial)
+        return self._shape.visits_from(visits, tree.store.size)
+
+    def _narrow(
+        self, queries: Floats, total: int, wanted: int, allowed: NDArray[np.bool_]
+    ) -> Path | None:
+        """A path over the allowed rows alone, if that is quicker than passing over the others."""
+        shape, count = self._shape, max(int(np.count_nonzero(allowed)), 1)
+        few, passed = Shape(count, shape.width), min(wanted * shape.rows // count, shape.rows)
+        saved = min(shape.walk(passed, shape.visits(passed)), shape.sweep(passed, shape.rows)) / 4
+        if 2 * count > shape.rows or total * saved < few.pack() + shape.unpack():
+            return None
+        points, numbers = self.by_row(), np.flatnonzero(allowed).astype(np.int32)
+        numbers = numbers if len(numbers) else np.zeros(1, np.int32)
+        planner = Planner(subset(points, numbers), self.metric, self.layout, Crew(self.n_jobs))
+        path = planner.choose(queries, total, min(wanted, count), allowed[:0])
+        path.renumber(numbers, points)
+        return path
 
     def _new_tree(self, points: Store) -> TreePath:
         layout = self.layout

@@ -110,9 +110,9 @@ def to_bytes(
             error + (1.0 + top) * _TINY, squared * (1.0 - ETA), scale, 3 * ETA * squared
         )
         return rounded, fold_sum(lengths) * scale * scale, total
-    excess, padded = fold(norm, excesses), (len(metric.stretch) + 3) & -4
-    error += ETA * (excess + 2 * OFFSET * (padded if norm == MANHATTAN else 1))
-    return Rounded(error, total + OFFSET * padded, 1.0, excess), 0.0, total
+    excess = fold(norm, excesses)
+    unsigned = total + OFFSET * ((len(metric.stretch) + 3) & -4) if norm == MANHATTAN else 0.0
+    return Rounded(error + ETA * (excess + unsigned + OFFSET), unsigned, 1.0, excess), 0.0, total
 
 
 @inline

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from nearkin.engine.distance import Floats
 from nearkin.engine.jit import inline
-from nearkin.engine.simd.lanes import bits, count_bits
+from nearkin.engine.simd.lanes import bits, count_bits, where
 from nearkin.engine.simd.memory import load
 
 RUN = 16
@@ -47,7 +47,7 @@ def _merge_runs(bench: Bench, side: int, count: int, run: int) -> None:
         for to in range(start, stop):
             ahead = precedes(distances[right], rows[right], distances[left], rows[left])
             from_right = (left == middle) | ((right < stop) & ahead)
-            taken = right if from_right else left
+            taken = where(from_right, right, left)
             bench.distances[1 - side, to], bench.rows[1 - side, to] = distances[taken], rows[taken]
             left, right = left + 1 - from_right, right + from_right
 

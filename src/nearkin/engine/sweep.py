@@ -33,7 +33,15 @@ from nearkin.engine.nodes import TWINS, step_down
 from nearkin.engine.rounding import ETA, OFFSET, Rounded, apart, centred, seen_from_afar, to_bytes
 from nearkin.engine.simd import tile
 from nearkin.engine.simd.emit import Lanes
-from nearkin.engine.simd.lanes import bits, cast, lane_numbers, lowest_bit, maximum
+from nearkin.engine.simd.lanes import (
+    bits,
+    cast,
+    fold_max,
+    fold_min,
+    lane_numbers,
+    lowest_bit,
+    maximum,
+)
 from nearkin.engine.simd.memory import is_set, load
 from nearkin.engine.simd.tile import HEIGHT, PANEL, QUERY_LEVELS
 
@@ -103,7 +111,7 @@ def _unit(collector: Collector, block: Any) -> float:
 @inline
 def _aim(collector: Collector, block: Any, probe: Any) -> None:
     """Bring a probe's reach up to date with its query's bound."""
-    bound = max(collector.lists.slots[probe.slot].bound, 0.0)
+    bound = max(collector.lists.bounds[probe.slot], 0.0)
     span = length(collector.metric.filter, bound, 0.0) * _unit(collector, block)
     probe.reach = (span + probe.error) * (1.0 + ETA)
 
@@ -149,6 +157,15 @@ def _passing(collector: Collector, rows: Rounded, probe: Any, sums: Lanes) -> in
 
 
 @inline
+def _may_pass(collector: Collector, rows: Rounded, probe: Any, sums: Lanes) -> bool:
+    """A cheaper test for a whole panel, which pairs its nearest rows with its largest errors."""
+    norm, normless = collector.metric.filter, np.float32(-0.0)
+    query = Rounded(probe.error, normless, probe.scale, probe.excess)
+    low = fold_min(apart(norm, cast(sums, np.float32), rows, query)[0], _GROUP) + probe.norm
+    return bool(bits(low <= level(norm, fold_max(rows.error, _GROUP) + probe.reach)))
+
+
+@inline
 def _offer_group(
     scan: Blocks, collector: Collector, block: Any, probe: Any, first: int, sums: Lanes, live: int
 ) -> None:
@@ -190,10 +207,10 @@ def _sweep_strip(
         _tile(collector.metric.filter, scan.codes, panel, probes, first, height > 1, step * PANEL)
         rows = _panel(scan.facts, panel)
         for i in range(height):
-            live = _passing(
-                collector, rows, probes.probes[first + i], load(sums, (i, step * PANEL), PANEL)
+            results = load(sums, (i, step * PANEL), PANEL)
+            busy |= _may_pass(collector, rows, probes.probes[first + i], results) << (
+                step * _STRIP + i
             )
-            busy |= (live != 0) << (step * _STRIP + i)
     while busy:
         step, i = lowest_bit(busy) // _STRIP, lowest_bit(busy) % _STRIP
         busy &= busy - 1
@@ -260,7 +277,7 @@ def _sweep_block(
 @kernel
 def sweep(scan: Blocks, collector: Collector, probes: Probes, order: Ints, stop: Any) -> int:
     """Answer the queries numbered in `order`, one to a slot, and count the blocks they met."""
-    queries, slots, met = collector.request.queries, collector.lists.slots, 0
+    queries, bounds, met = collector.request.queries, collector.lists.bounds, 0
     for slot in range(len(order)):
         begin(collector, slot, order[slot])
         home = 0
@@ -276,10 +293,7 @@ def sweep(scan: Blocks, collector: Collector, probes: Probes, order: Ints, stop:
         for slot in range(len(order)):
             if (probes.homes[slot] == scan.blocks[number].node) == at_home:
                 query = queries[order[slot]]
-                if (
-                    box_level(collector.metric, scan.boxes, number, query, False)
-                    <= slots[slot].bound
-                ):
+                if box_level(collector.metric, scan.boxes, number, query, False) <= bounds[slot]:
                     _add_probe(scan, collector, probes, number, slot, active)
                     active += 1
         if active:

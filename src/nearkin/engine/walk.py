@@ -1,6 +1,11 @@
-"""The walk down a kd-tree, tuned or textbook, that feeds a collector."""
+"""The walk down a kd-tree, tuned or textbook, that feeds a collector.
+
+Neighbouring queries walk together as a packet, with a bit each in `live`. Every query still meets
+the nodes that it would meet alone, near side first; the packet shares the branches and the waits.
+"""
 
 import math
+import sys
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,18 +32,22 @@ from nearkin.engine.distance import (
     gap_to_point,
     term,
 )
+from nearkin.engine.grow import DEEPEST
 from nearkin.engine.jit import inline, kernel
 from nearkin.engine.nodes import TWINS, Nodes
-from nearkin.engine.simd.lanes import bits, cast, lane_numbers, splat
-from nearkin.engine.simd.memory import is_set, load, prefetch
+from nearkin.engine.simd.lanes import bits, cast, count_bits, lane_numbers, lowest_bit, splat, where
+from nearkin.engine.simd.memory import is_set, load, load_padded, prefetch
 
 LEAF_SIZE = MOST_OFFERED
 """The default: a leaf is one vector pass. Smaller ones cost more branches than they save rows."""
+PACKET = 32
+"""Queries that walk together. More would share little, and make every step wider."""
 
 _FEW_COLUMNS = 4
-"""Up to here, reading a leaf costs less than the branch that its box might save it by."""
-_AHEAD = 4
-"""Queries and answers are scattered in memory, so they are fetched this many queries early."""
+"""Up to here, reading a near leaf costs less than testing its box first."""
+
+_LARGEST = sys.float_info.max
+_SIDE = np.dtype([("parent", "i8"), ("child", "i8"), ("live", "i8")])
 
 
 class Tree(NamedTuple):
@@ -48,125 +57,150 @@ class Tree(NamedTuple):
 
 
 class Trail(NamedTuple):
-    """The far sides still to look at, with the least filter value that each may hold."""
+    """Scratch space for one packet."""
 
-    nodes: Ints
-    levels: Floats
+    columns: Floats
+    """The queries, by (column, slot)."""
+    sides: NDArray[Any]
+    """A stack of the sides still to look at."""
     visited: Ints
     """The nodes in the order of their visits, as far as there is room."""
 
 
+def new_trail(width: int, visits: int) -> Trail:
+    return Trail(
+        np.zeros((width, PACKET)), np.empty(2 * DEEPEST, _SIDE), np.empty(visits, np.int64)
+    )
+
+
 @inline
-def _offer_places(collector: Collector, query: Floats, first: int, count: int) -> None:
+def _offer_places(collector: Collector, trail: Trail, slot: int, first: int, count: int) -> None:
     """Offer up to MOST_OFFERED rows. Their filter values are as good as exact."""
     metric, columns = collector.metric, collector.store.values
     levels = splat(0.0, MOST_OFFERED)
-    for j in range(len(query)):
+    for j in range(len(columns)):
         points = cast(load(columns, (j, first), MOST_OFFERED), np.float64)
-        gaps = gap_to_point(metric.periodic, metric.periods[j], points, query[j])
+        gaps = gap_to_point(metric.periodic, metric.periods[j], points, trail.columns[j, slot])
         levels = accumulate(metric.filter, levels, gaps * metric.stretch[j])
-    live = bits(levels <= collector.lists.slots[0].bound) & ((1 << count) - 1)
+    live = bits(levels <= collector.lists.bounds[slot]) & ((1 << count) - 1)
     if live:
-        live = screen(collector, 0, first, live)
-        offer(collector, 0, levels, levels, lane_numbers(MOST_OFFERED) + first, live)
+        live = screen(collector, slot, first, live)
+        offer(collector, slot, levels, levels, lane_numbers(MOST_OFFERED) + first, live)
 
 
 @inline
-def _descend(
-    tree: Tree, collector: Collector, query: Floats, trail: Trail, at: int, depth: int
-) -> tuple[int, int]:
-    """Step to the near child (`at` itself if there is none), and note the far one if in reach."""
-    metric, node = collector.metric, tree.nodes[at]
-    value, period = query[node.axis], metric.periods[node.axis]
-    if value < node.cut:
-        near, far, low, high = at + 1, at + node.skip, node.cut, period
-    else:
-        near, far, low, high = at + node.skip, at + 1, 0.0, node.cut
-    gap = value - node.cut
-    if metric.periodic != 0 and period < math.inf:
-        gap = gap_to_interval(metric.periodic, period, low, high, value)
-    level = term(metric.filter, gap * metric.stretch[node.axis], 0.0)
-    trail.nodes[depth], trail.levels[depth] = far, level
-    return near, depth + ((level <= collector.lists.slots[0].bound) & (far != at))
+def _offer_own_rows(collector: Collector, trail: Trail, node: Any, live: int) -> None:
+    """Offer each live query a leaf's rows, or a textbook node's median."""
+    first, stop = np.int64(node.start), np.int64(node.stop)
+    if node.axis >= 0:
+        first = (first + stop) >> 1
+        stop = first + 1
+    prefetch(collector.store.rows, first)
+    prefetch(collector.store.rows, stop - 1)
+    while live:
+        slot, live = lowest_bit(live), live & (live - 1)
+        place, last = first, stop
+        if node.axis == TWINS:
+            last = first + twins_needed(collector, slot, first, stop - first)
+        while place < last:
+            _offer_places(collector, trail, slot, place, min(last - place, MOST_OFFERED))
+            place += MOST_OFFERED
+            if is_full(collector, slot):
+                settle(collector, slot, False)
 
 
 @inline
-def _in_reach(tree: Tree, collector: Collector, query: Floats, at: int) -> bool:
-    if len(tree.boxes) == 0:
-        return True
-    level = box_level(collector.metric, tree.boxes, at, query, False)
-    return bool(level <= collector.lists.slots[0].bound)
+def _reach_side(tree: Tree, collector: Collector, trail: Trail, side: Any) -> tuple[int, int]:
+    """The side's queries that lie on it, and those whose bounds reach it over the parent's cut."""
+    metric, node, is_left = collector.metric, tree.nodes[side.parent], side.child == side.parent + 1
+    period = metric.periods[node.axis]
+    low, high = (0.0, period) if period < math.inf else (-_LARGEST, _LARGEST)
+    low, high = where(is_left, low, node.cut), where(is_left, node.cut, high)
+    at = load(trail.columns, (node.axis, 0), PACKET)
+    gaps = gap_to_interval(metric.periodic, period, low, high, at)
+    levels = term(metric.filter, gaps * metric.stretch[node.axis], 0.0)
+    near = side.live & bits(levels == 0.0)
+    return near, (side.live ^ near) & bits(levels <= load_padded(collector.lists.bounds, 0, PACKET))
 
 
 @inline
-def _count_whole(tree: Tree, collector: Collector, query: Floats, at: int) -> bool:
-    """Count a subtree without a look at its rows, if its whole box is surely in range."""
-    slot, node = collector.lists.slots[0], tree.nodes[at]
-    inside = box_level(collector.metric, tree.boxes, at, query, True) < slot.sure
-    slot.found += inside * np.int64(node.stop - node.start)
-    return bool(inside)
+def _reach_box(tree: Tree, collector: Collector, at: int, live: int, counting: bool) -> int:
+    """The live queries that must look inside a node's box. A count takes a box in range whole."""
+    metric, lists, node, kept = collector.metric, collector.lists, tree.nodes[at], 0
+    while live:
+        slot, live = lowest_bit(live), live & (live - 1)
+        query = collector.request.queries[lists.slots[slot].query]
+        if counting and box_level(metric, tree.boxes, at, query, True) < lists.slots[slot].sure:
+            lists.slots[slot].found += node.stop - node.start
+        else:
+            kept |= (box_level(metric, tree.boxes, at, query, False) <= lists.bounds[slot]) << slot
+    return kept
 
 
 @inline
-def _walk(tree: Tree, collector: Collector, query: Floats, trail: Trail) -> int:
-    """Search for one query, nearest side first, and count the nodes visited."""
-    slot, textbook = collector.lists.slots[0], len(tree.boxes) == 0
-    counting = collector.request.mode == COUNT and not (textbook or screens(collector.request))
-    at = depth = visits = first = stop = 0
-    while True:
-        # Find the next rows to offer: a leaf's, or a textbook node's median.
-        entered = at
-        while first >= stop and at >= 0:
-            node = tree.nodes[at]
-            if visits < len(trail.visited):
-                trail.visited[visits] = at
-            visits += 1
-            if counting and _count_whole(tree, collector, query, at):
-                at = -1
-            elif node.axis >= 0:
-                near, depth = _descend(tree, collector, query, trail, at, depth)
-                if textbook:
-                    first = (np.int64(node.start) + node.stop) >> 1
-                    stop, near = first + 1, near if near != at else -1
-                at = near
-            else:
-                if (
-                    at == entered
-                    or len(query) <= _FEW_COLUMNS
-                    or _in_reach(tree, collector, query, at)
-                ):
-                    first, stop = np.int64(node.start), np.int64(node.stop)
-                    if node.axis == TWINS:
-                        stop = first + twins_needed(collector, 0, first, stop - first)
-                at = -1
-        if first < stop:
-            _offer_places(collector, query, first, min(stop - first, MOST_OFFERED))
-            first += MOST_OFFERED
-        while first >= stop and at < 0 and depth:
+def _push(trail: Trail, depth: int, parent: int, child: int, live: int) -> int:
+    side = trail.sides[depth]
+    side.parent, side.child, side.live = parent, child, live
+    return depth + (live != 0)
+
+
+@inline
+def _walk(tree: Tree, collector: Collector, trail: Trail, live: int) -> int:
+    """Search for a packet, and count the nodes that its queries visit."""
+    textbook, wide = len(tree.boxes) == 0, len(trail.columns) > _FEW_COLUMNS
+    counting = collector.request.mode == COUNT and not screens(collector.request)
+    at = depth = visits = 0
+    while live or depth:
+        far = 0
+        if not live:
             depth -= 1
-            if trail.levels[depth] <= slot.bound and _in_reach(
-                tree, collector, query, trail.nodes[depth]
-            ):
-                at = trail.nodes[depth]
-        finished = first >= stop and at < 0
-        if finished or is_full(collector, 0):
-            settle(collector, 0, finished)
-        if finished:
-            return visits
+            at = trail.sides[depth].child
+            live, far = _reach_side(tree, collector, trail, trail.sides[depth])
+        node = tree.nodes[at]
+        if counting or (wide and node.axis < 0):
+            live, far = 0, live | far
+        live |= far if textbook else _reach_box(tree, collector, at, far, counting)
+        if not live:
+            continue
+        if visits < len(trail.visited):
+            trail.visited[visits] = at
+        visits += count_bits(live)
+        if node.axis < 0 or textbook:
+            _offer_own_rows(collector, trail, node, live)
+        if node.axis < 0:
+            live = 0
+            continue
+        # The left goes first to those that lie there, then the right to all, then the left again.
+        lefts = live & bits(load(trail.columns, (node.axis, 0), PACKET) < node.cut)
+        depth = _push(trail, depth, at, at + 1, live ^ lefts)
+        live = live if node.skip else 0
+        if lefts:
+            depth = _push(trail, depth, at, at + node.skip, live)
+            at, live = at + 1, lefts
+        else:
+            at += node.skip
+    return visits
 
 
 @kernel
 def walk(tree: Tree, collector: Collector, trail: Trail, order: Ints, stop: Any) -> int:
     """Answer the queries numbered in `order`, and count the nodes visited."""
-    request, visits = collector.request, 0
-    for i in range(len(order)):
+    request, size, visits = collector.request, len(collector.lists.slots), 0
+    for first in range(0, len(order), size):
         if is_set(stop):
             break
-        soon = order[min(i + _AHEAD, len(order) - 1)]
-        prefetch(request.queries, (soon, 0))
-        for at in soon * request.k, soon * request.k + request.k - 1:
-            prefetch(request.distances, at)
-            prefetch(request.indices, at)
-        begin(collector, 0, order[i])
-        visits += _walk(tree, collector, request.queries[order[i]], trail)
+        count = min(size, len(order) - first)
+        for slot in range(count):
+            query = order[first + slot]
+            begin(collector, slot, query)
+            for j in range(len(trail.columns)):
+                trail.columns[j, slot] = request.queries[query, j]
+            # Queries and answers are scattered in memory, so they are sent for early.
+            prefetch(request.queries, (order[min(first + size + slot, len(order) - 1)], 0))
+            for at in query * request.k, query * request.k + request.k - 1:
+                prefetch(request.distances, at)
+                prefetch(request.indices, at)
+        visits += _walk(tree, collector, trail, (1 << count) - 1)
+        for slot in range(count):
+            settle(collector, slot, True)
     return visits

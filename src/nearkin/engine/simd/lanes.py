@@ -117,8 +117,11 @@ def maximum(emit: Emitter, a: Value, b: Value) -> Any:
 
 @operation(lambda mask, a, b: like(mask, element(_common(a, b))))
 def where(emit: Emitter, mask: Value, a: Value, b: Value) -> Any:
+    """`a` where the mask is true and `b` elsewhere, with no branch even for scalars."""
     kind = like(mask.kind, element(_common(a.kind, b.kind)))
-    return emit.select(mask.ir, emit.coerce(a, kind), emit.coerce(b, kind))
+    chosen = emit.select(mask.ir, emit.coerce(a, kind), emit.coerce(b, kind))
+    chosen.set_metadata("unpredictable", emit.module.add_metadata([]))
+    return chosen
 
 
 def _wrap(name: str) -> Any:
@@ -132,17 +135,21 @@ muladd = _wrap("fmuladd")
 
 
 def _fold(combine: Callable[[Emitter, Any, Any], Any]) -> Any:
-    def fold(emit: Emitter, lanes: Value) -> Any:
-        rest, count = lanes.ir, lanes.kind.count
-        while count := count // 2:
-            halves = emit.pick(rest, range(count)), emit.pick(rest, range(count, 2 * count))
-            rest = combine(emit, *halves)
-        return emit.extract_element(rest, I64(0))
+    def result(lanes: Any, count: Any = None) -> Any:
+        return lanes.dtype if count is None else LanesType(lanes.dtype, count.literal_value)
 
-    return operation(element)(fold)
+    def fold(emit: Emitter, lanes: Value, until: Value | None = None) -> Any:
+        rest = lanes.ir
+        while (half := rest.type.count // 2) >= (emit.result.count if until else 1):
+            rest = combine(
+                emit, emit.pick(rest, range(half)), emit.pick(rest, range(half, 2 * half))
+            )
+        return rest if until else emit.extract_element(rest, I64(0))
+
+    return operation(result)(fold)
 
 
-# Each reduces a vector to a scalar by halves, in one fixed order.
+# Each reduces a vector by halves, in one fixed order: to a scalar, or to a given number of lanes.
 fold_sum = _fold(lambda emit, a, b: emit.fadd(a, b))
 fold_min = _fold(lambda emit, a, b: _extreme(emit, "<", a, b))
 fold_max = _fold(lambda emit, a, b: _extreme(emit, ">", a, b))
@@ -153,6 +160,45 @@ def shift_in(emit: Emitter, before: Value, lanes: Value) -> Any:
     """Move every lane up by one; the last lane of `before` comes in at the bottom."""
     count = lanes.kind.count
     return emit.pick(before.ir, range(count - 1, 2 * count - 1), lanes.ir)
+
+
+def _exchange(emit: Emitter, lanes: Any, partner: int) -> Any:
+    """Order each pair of lanes whose numbers differ by the bits of `partner`."""
+    numbers = range(lanes.type.count)
+    other = emit.pick(lanes, (lane ^ partner for lane in numbers))
+    low, high = _extreme(emit, "<", lanes, other), _extreme(emit, ">", lanes, other)
+    return emit.pick(low, (lane + len(numbers) * (lane ^ partner < lane) for lane in numbers), high)
+
+
+def _sort_bitonic(emit: Emitter, lanes: Any, run: int) -> Any:
+    while run := run // 2:
+        lanes = _exchange(emit, lanes, run)
+    return lanes
+
+
+@operation(lambda ordered, more: ordered)
+def keep_smallest(emit: Emitter, ordered: Value, more: Value) -> Any:
+    """The smallest of a sorted vector and any other, sorted: Batcher's bitonic network."""
+    count = ordered.kind.count
+    runs = []
+    for first in range(0, more.kind.count, count):
+        part = emit.pick(more.ir, range(first, first + count))
+        for stage in range(count.bit_length() - 1):
+            part = _sort_bitonic(emit, _exchange(emit, part, (2 << stage) - 1), 1 << stage)
+        runs.append(part)
+    kept = ordered.ir
+    for part in runs:
+        smaller = _extreme(emit, "<", kept, emit.pick(part, reversed(range(count))))
+        kept = _sort_bitonic(emit, smaller, count)
+    return kept
+
+
+@operation(lambda chosen, a, b: a)
+def where_bits(emit: Emitter, chosen: Value, a: Value, b: Value) -> Any:
+    """The lanes of `a` whose bits are set, and `b` in the others."""
+    word = emit.trunc(chosen.ir, ir.IntType(a.kind.count))
+    mask = emit.bitcast(word, ir.VectorType(I1, a.kind.count))
+    return emit.select(mask, a.ir, emit.coerce(b, a.kind))
 
 
 @operation(lambda mask: types.int64)
