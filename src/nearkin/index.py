@@ -250,7 +250,7 @@ class Index:
         ]
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the index to a file for `nearkin.load`. If this fails, an older file stays whole."""
+        """Write the index to a file for `nearkin.load`. If this fails, an old file stays whole."""
         from nearkin import storage
 
         storage.write(path, "index", *self.state())

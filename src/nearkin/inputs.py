@@ -60,7 +60,7 @@ def _check_frame(frame: Any, what: str) -> None:
 
 
 def _from_objects(array: NDArray[Any], what: str) -> NDArray[np.float64]:
-    """Convert Python numbers. Gaps become NaN, to be reported with the other values out of range."""
+    """Convert Python numbers. Gaps become NaN, which `check_range` then reports."""
     gaps = {type(None), type(getattr(sys.modules.get("pandas"), "NA", None))}
     kinds = set(map(type, array.flat))
     wrong = {kind for kind in kinds - gaps if not issubclass(kind, numbers.Number | np.bool_)}

@@ -18,13 +18,13 @@ from nearkin.engine.simd.tile import PANEL
 from nearkin.engine.threads import Crew, spans
 
 BLOCK_SIZE = 4096
-"""Larger blocks are cut. Smaller ones are skipped more often, but each costs every query a rounding."""
+"""Larger blocks are cut. Small ones are skipped more often, but each costs a query a rounding."""
 _SMALLEST_CUT = 256
 """A smaller block is cut all the same, down to this size, while it falls into distinct clumps."""
 _CLUMPED = 0.04
 _SAMPLE = 32
 _DEEPEST = 48
-"""Below this depth a large block stays whole, so that the build takes a bounded number of passes."""
+"""At this depth a large block stays whole, so that the build takes a bounded number of passes."""
 
 _BLOCK = np.dtype([("node", "i8"), ("unit", "f8"), ("radius", "f8")])
 

@@ -45,7 +45,7 @@ class _Whole(JITCodeLibrary):  # type: ignore[misc]
 
 @register_pass(mutates_CFG=False, analysis_only=False)
 class _NoNegativeIndices(FunctionPass):  # type: ignore[misc]
-    """Make computed indices unsigned, which spares every access the test for counting from the end."""
+    """Make computed indices unsigned, which spares each access the test for a negative one."""
 
     _name = "nearkin_no_negative_indices"
 

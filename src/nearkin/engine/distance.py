@@ -31,7 +31,7 @@ Floats = NDArray[np.float64]
 
 MANHATTAN, EUCLIDEAN, CHEBYSHEV, HAMMING, POWER = map(Fixed, range(5))
 
-# What is reported: the norm, or its terms with no root taken, or a function of a unit sphere's chord.
+# What is reported: the norm, its terms with no root taken, or a function of a unit sphere's chord.
 PLAIN, ROOTLESS, COSINE, ARC = range(4)
 
 WIDTH = 8
@@ -69,7 +69,7 @@ class Metric(NamedTuple):
     """over / under as a factor on filter values."""
     floor: float
     ceiling: float
-    """Outside these filter values, reported distances may underflow or overflow into ties."""
+    """Outside these, filter values or reported distances may underflow or overflow into ties."""
 
 
 class Row(NamedTuple):
@@ -203,7 +203,8 @@ def exact(metric: Metric, row: Row, query: Floats) -> float:
     norm, top, total = metric.norm, 1.0, math.nan
     if norm != POWER or is_multiplied(metric.p):
         total = _total(metric, row, query, 0.0)
-    if (norm == EUCLIDEAN or norm == POWER) and not _SAFE_LOW < total < _SAFE_HIGH:
+    has_powers = (norm == EUCLIDEAN) | (norm == POWER)
+    if has_powers and not _SAFE_LOW < total < _SAFE_HIGH:
         top, total = 0.0, 1.0
         for j in range(len(query)):
             top = max(top, abs(_gap(metric, row, query, j)) * (metric.stretch[j] / metric.scale))

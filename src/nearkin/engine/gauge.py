@@ -49,7 +49,7 @@ def new_metric(
         diagonal = math.exp(min(math.log(width) * (1 / p - 1 / stand_in), _LOG_LARGEST))
         scale, under, over = _scale(sample, stretch), min(diagonal, 1.0), max(diagonal, 1.0)
         least, most = (1e-300, 1e307) if form in (PLAIN, ARC) else (1e-150, 1e153)
-        floor = _level(stand_in, least * scale / under)
+        floor = max(_level(stand_in, least * scale / under), sys.float_info.min)
         ceiling = _level(stand_in, most * scale / over)
     return Metric(
         norm=_NORMS.get(p, POWER),

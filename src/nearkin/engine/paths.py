@@ -37,9 +37,9 @@ _IN_TURN = np.arange(4096)
 _MOST_SLOTS = 960
 _SHORTLIST_BYTES = 1 << 23
 _PROBE_BYTES = 1 << 22
-"""A sweep takes as many queries as fit these: more share each pass over the rows, but miss the cache."""
+"""A sweep takes as many queries as fit these: more share each pass, but miss the cache."""
 _KEPT_SCRATCH = 1 << 14
-"""Each thread keeps scratch space for this many waiting rows, to spare small calls from making it."""
+"""A thread keeps scratch space for this many waiting rows, to spare small calls making it."""
 
 
 def row_store(values: NDArray[Any], frames: Floats = NO_FRAMES) -> Store:
@@ -165,7 +165,7 @@ class TreePath(Path):
         leaf_size: int = LEAF_SIZE,
     ) -> None:
         count, width = points.values.shape
-        # Vectors read past the last row, and an odd stride keeps the columns in different cache sets.
+        # Vectors read past the last row. An odd stride keeps the columns in different cache sets.
         places = (count + MOST_OFFERED + 15) // 16 * 16 | 16
         dtype = np.float32 if points.values.itemsize < 4 else points.values.dtype
         columns = np.empty((width, places), np.float64 if len(points.frames) else dtype)

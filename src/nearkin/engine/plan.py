@@ -100,7 +100,7 @@ class Planner:
         return held
 
     def choose(self, queries: Floats, total: int, wanted: int, allowed: NDArray[np.bool_]) -> Path:
-        """The path for `total` queries like these, which each want that many of the allowed rows."""
+        """The path for `total` queries like these, which each want so many allowed rows."""
         if len(allowed) and (narrow := self._narrow(queries, total, wanted, allowed)):
             return narrow
         held = self._held
@@ -112,7 +112,7 @@ class Planner:
         return held if isinstance(held, Path) else self._review(held, queries, wanted)
 
     def _review(self, held: Path | Store, queries: Floats, wanted: int) -> Path:
-        """The path that would be quickest, building included, for as many queries as came so far."""
+        """The quickest path, building included, for as many queries as have come so far."""
         shape, asked = self._shape, self._asked
         visits = shape.visits(wanted)
         if asked * min(shape.walk(wanted, visits), shape.sweep(wanted, visits)) > _WORTH_A_TRIAL:

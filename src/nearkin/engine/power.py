@@ -1,4 +1,4 @@
-"""Powers and roots from basic arithmetic, which unlike libm's are vectorised and the same anywhere."""
+"""Powers and roots from basic arithmetic: unlike libm's, vectorised and the same anywhere."""
 
 import math
 

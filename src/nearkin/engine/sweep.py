@@ -46,7 +46,7 @@ from nearkin.engine.simd.memory import is_set, load
 from nearkin.engine.simd.tile import HEIGHT, PANEL, QUERY_LEVELS
 
 _STRIP = 8
-"""Panels tested before any hit is looked at, which gathers the unpredictable branches in one loop."""
+"""Panels tested before any hit is looked at, which gathers the unpredictable branches."""
 _STRETCH_BYTES = 1 << 18
 """Rows that stay in the second-level cache while all the queries pass over them."""
 _GROUP = 16

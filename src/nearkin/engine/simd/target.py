@@ -34,7 +34,7 @@ VNNI = {64: "+avx512vnni", 32: "+avxvnni"}.get(REGISTER) in TARGET[2].split(",")
 
 
 def optimise(module: Any, machine: Any) -> None:
-    """Kernels spell out their vectors and have short loops, so unrolling would only add branches."""
+    """Kernels spell out their vectors and have short loops, so unrolling only adds branches."""
     options = llvm.create_pipeline_tuning_options(speed_level=3)
     options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = False
     builder = llvm.create_pass_builder(machine, options)
