@@ -1,5 +1,6 @@
 """Random workloads for the sweep, and the faces through which they are asked."""
 
+import pickle
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -28,7 +29,7 @@ DTYPES = {"float64": 4, "float32": 4, "uint8": 1}
 FACES = {"Index": 6, "classifier": 2, "KDTree": 1}
 KINDS = {"nearest": 6, "radius": 1, "count": 1}
 # These keep a case to seconds: values stored, values read by one scan, and neighbours returned.
-STORED, SCANNED, RETURNED = 2e7, 2e10, 2e6
+STORED, SCANNED, RETURNED = 2e7, 1e10, 1e6
 NO_TREE = 8  # Past so many columns, a tree may have to read every row.
 
 
@@ -80,9 +81,14 @@ class Case:
 
     def against_paths(self) -> tuple[float, str]:
         """How far "auto" is behind the better forced path, on a build and its queries."""
-        totals = {"auto": harness.time_ours(self.search.ours()).total}
+        auto = self.search.ours()
+        totals = {"auto": harness.time_ours(auto).total}
+        expected = pickle.dumps(auto.query(auto.build(), None))
         for path in ("kd_tree", "brute"):
-            entrant = self.search.ours(algorithm=path)
+            entrant = replace(
+                self.search.ours(algorithm=path),
+                check=lambda answer: pickle.dumps(answer) == expected,  # The same to the bit.
+            )
             if not harness.is_hopeless(entrant, self.queries, totals["auto"]):
                 totals[path] = harness.time_ours(entrant).total
         lag = totals["auto"] / min(totals.values())
@@ -154,5 +160,5 @@ def draw(seed: int, number: int) -> Case:
         most = scanned / (rows * max(columns, 32))
     else:
         most = 300_000 / 2 ** (columns / 2)
-    queries = size(30, min(most, RETURNED / k))
+    queries = size(100, min(most, RETURNED / k))
     return Case(face, distribution, rows, columns, queries, dtype, metric, kind, k, number)

@@ -112,7 +112,7 @@ def time_ours(entrant: Entrant) -> Times:
     """Nearkin's times, with its kernels compiled and its answer checked."""
     _, answer = _clock(entrant.query, entrant.build(), None)
     if not entrant.check(answer):
-        raise AssertionError(f"the answer of {entrant.name} is not the oracle's")
+        raise AssertionError(f"the answer of {entrant.name} is wrong")
     del answer
     return _best_times(entrant)
 
@@ -128,7 +128,7 @@ def time_peers(contest: Contest) -> tuple[dict[str, Times], dict[str, str]]:
     for size in _trial_sizes(contest.queries):
         took = {}
         for name in list(built):
-            sleep(PAUSE if size is None else min(PAUSE, 2 * last.get(name, 0)))
+            sleep(min(PAUSE, 2 * last.get(name, 0)))
             took[name], answer = _clock(peers[name].query, built[name], size)
             if took[name] < NOISE:
                 took[name] = min(took[name], _clock(peers[name].query, built[name], size)[0])

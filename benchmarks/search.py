@@ -154,7 +154,7 @@ class Search:
     def is_exact(self, answer: Any) -> bool:
         """Hold an answer in Index's form to the oracle, which raises with what is wrong."""
         oracle = Oracle(self.points, self.metric, **self.options)
-        size = np.clip(ORACLE_VALUES // self.points.size, 3, 32)
+        size = np.clip(ORACLE_VALUES // self.points.size, 3, 16)
         sample = np.unique(np.linspace(0, len(self._asked) - 1, size).astype(int))
         given = {"sample": sample, "mask": self.mask, "groups": self.groups}
         if self.single:

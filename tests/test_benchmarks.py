@@ -41,7 +41,7 @@ def test_the_trial_drops_only_peers_that_cannot_win(entrant):
 
 
 def test_a_wrong_answer_of_ours_stops_the_run(entrant):
-    with pytest.raises(AssertionError, match="oracle"):
+    with pytest.raises(AssertionError, match="ours is wrong"):
         harness.time_ours(entrant("ours", right=False))
 
 
