@@ -5,6 +5,8 @@ the checks do not compare with one fixed answer. They hold an answer to the prom
 is right, the order is by (distance, row), and no row that is clearly nearer was left out.
 """
 
+from functools import cached_property
+
 import numpy as np
 
 WIDE = np.longdouble  # Just float64 on some platforms, so nothing below relies on its range.
@@ -71,40 +73,42 @@ class Oracle:
         """Check the answer of `Index.query`, for all the queries or the numbers in `sample`."""
         all_distances, all_rows = answer
         assert all_distances.shape == all_rows.shape
-        for i, truth, allowed in self._each(queries, len(all_rows), sample, **exclusions):
+        for i, truth in self._each(queries, len(all_rows), sample, **exclusions):
             distances, rows = all_distances[i], all_rows[i]
-            found = np.count_nonzero(rows < len(truth))
-            assert np.all(rows[found:] == len(truth)), f"query {i}: a bad marker in {rows}"
+            found = np.count_nonzero(rows < len(self.points))
+            assert np.all(rows[found:] == len(self.points)), f"query {i}: a bad marker in {rows}"
             assert np.all(distances[found:] == np.inf), f"query {i}: an empty slot has a distance"
             assert np.all(distances[:found] <= max_distance), f"query {i}: past max_distance"
             reach = distances[-1] if found == len(rows) else max_distance
-            self._check_rows(i, truth, allowed, distances[:found], rows[:found], reach)
+            self._check_rows(i, truth, distances[:found], rows[:found], reach)
 
     def check_radius(self, queries, r, hits, *, sample=None, **exclusions):
         """Check the answer of `Index.query_radius`."""
         radii = np.broadcast_to(r, len(hits.offsets) - 1)
         assert hits.offsets[0] == 0
         assert hits.offsets[-1] == len(hits.indices) == len(hits.distances)
-        for i, truth, allowed in self._each(queries, len(radii), sample, **exclusions):
+        for i, truth in self._each(queries, len(radii), sample, **exclusions):
             own = slice(hits.offsets[i], hits.offsets[i + 1])
             assert np.all(hits.distances[own] <= radii[i]), f"query {i}: a hit is past the radius"
-            self._check_rows(i, truth, allowed, hits.distances[own], hits.indices[own], radii[i])
+            self._check_rows(i, truth, hits.distances[own], hits.indices[own], radii[i])
 
     def check_count(self, queries, r, counts, *, sample=None, **exclusions):
         """Check the answer of `Index.count`."""
         radii = np.broadcast_to(r, len(counts))
-        for i, truth, allowed in self._each(queries, len(counts), sample, **exclusions):
-            slack = self.slack(truth)
-            least = np.count_nonzero(allowed & (truth + slack < radii[i]))
-            most = np.count_nonzero(allowed & (truth - slack <= radii[i]))
+        for i, truth in self._each(queries, len(counts), sample, **exclusions):
+            distances, slack, allowed = truth
+            least = np.count_nonzero(allowed & (distances + slack < radii[i]))
+            most = np.count_nonzero(allowed & (distances - slack <= radii[i]))
             assert least <= counts[i] <= most, f"query {i}: {counts[i]}, not {least} to {most}"
 
-    def slack(self, truth):
+    def slack(self, query, truth):
         """How far from the truth rounding may take a careful float64 computation."""
         columns = self.points.shape[1]
         slack = truth * EPSILON * (columns + 16) / min(self.p, 1) + 2 * SMALLEST
-        if self.metric in ("cosine", "correlation"):
+        if self.metric == "cosine":
             return slack + 8 * EPSILON
+        if self.metric == "correlation":
+            return slack + 8 * EPSILON + (self._tilts + self._tilt(widen(query)[None])) ** 2
         if self.metric in ("haversine", "great_circle"):
             # Near the antipode a small change of chord is a large change of arc.
             radius = EARTH_RADIUS_KM if self.metric == "great_circle" else 1
@@ -127,13 +131,14 @@ class Oracle:
         allowed = np.ones(len(self.points), bool) if mask is None else np.asarray(mask)
         for i in range(count) if sample is None else sample:
             others = groups != groups[i] if self_query else True
-            yield i, self.distances(queries[i]), allowed & others
+            truth = self.distances(queries[i])
+            yield i, (truth, self.slack(queries[i], truth), allowed & others)
 
-    def _check_rows(self, i, truth, allowed, distances, rows, reach):
+    def _check_rows(self, i, known, distances, rows, reach):
+        truth, slack, allowed = known
         assert np.all(rows >= 0), f"query {i}: a negative row"
         assert len(np.unique(rows)) == len(rows), f"query {i}: a row comes twice"
         assert allowed[rows].all(), f"query {i}: rows {rows[~allowed[rows]]} are excluded"
-        slack = self.slack(truth)
         wrong = ~(np.abs(distances - truth[rows]) <= slack[rows])
         assert not wrong.any(), (
             f"query {i}: row {rows[wrong][0]} is at {truth[rows[wrong][0]]}, "
@@ -179,14 +184,25 @@ class Oracle:
         # A zero vector is at 0 from another, and at 1 from everything else.
         return np.where(rows.any(axis=1) | query.any(), np.maximum(1 - rows @ query, 0), 0)
 
+    def _centred(self, rows):
+        rows = rows - rows[:, :1]  # Makes a constant row exactly zero.
+        return rows - np.average(rows, axis=1, weights=self.w)[:, None]
+
     def _directions(self, rows):
-        if self.metric == "correlation":
-            rows = rows - rows[:, :1]  # Makes a constant row exactly zero.
-            rows = rows - np.average(rows, axis=1, weights=self.w)[:, None]
-        if self.w is not None:
-            rows = rows * np.sqrt(self.w)
+        rows = self._weighted(self._centred(rows) if self.metric == "correlation" else rows)
         length = norm(np.abs(rows), 2)
         return rows / np.where(length > 0, length, 1)[:, None]
+
+    def _tilt(self, rows):
+        """The angle by which rounding a row's mean to float64 may turn the centred row."""
+        rounding = EPSILON * np.abs(rows.mean(axis=1, keepdims=True)) + SMALLEST
+        spread = norm(self._weighted(np.abs(self._centred(rows))), 2)
+        shift = norm(self._weighted(np.broadcast_to(rounding, rows.shape)), 2)
+        return shift / np.where(spread > 0, spread, np.inf)
+
+    @cached_property
+    def _tilts(self):
+        return self._tilt(widen(self.points))
 
     def _arc(self, rows, query):
         if self.metric == "great_circle":

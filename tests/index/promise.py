@@ -8,11 +8,11 @@ from tests.oracle import Oracle
 PATHS = ["kd_tree", "brute"]
 
 
-def assert_same_bits(found, expected):
+def assert_same_bits(found, expected, note=""):
     """Compare two tuples of arrays, such as (distances, indices), exactly."""
     for ours, theirs in zip(found, expected, strict=True):
-        np.testing.assert_array_equal(ours, theirs, strict=True)
-        assert ours.tobytes() == theirs.tobytes(), "equal values with different bits"
+        np.testing.assert_array_equal(ours, theirs, err_msg=note, strict=True)
+        assert ours.tobytes() == theirs.tobytes(), f"equal values with different bits: {note}"
 
 
 def flat(hits):
@@ -29,10 +29,11 @@ class Ranking:
         self.distances, self.rows = index.query(queries, k=len(index))
 
     def _kept(self, radius, allowed):
-        allowed = np.take_along_axis(np.broadcast_to(allowed, self.rows.shape), self.rows, axis=1)
+        allowed = np.broadcast_to(True if allowed is None else allowed, self.rows.shape)
+        allowed = np.take_along_axis(allowed, self.rows, axis=1)
         return allowed & (self.distances <= np.reshape(radius, (-1, 1)))
 
-    def nearest(self, k, max_distance=np.inf, allowed=True):
+    def nearest(self, k, max_distance=np.inf, allowed=None):
         kept = self._kept(max_distance, allowed)
         first = np.argsort(~kept, axis=1, kind="stable")[:, :k]
         kept, distances, rows = (
@@ -40,7 +41,7 @@ class Ranking:
         )
         return np.where(kept, distances, np.inf), np.where(kept, rows, self.rows.shape[1])
 
-    def within(self, radius, allowed=True):
+    def within(self, radius, allowed=None):
         kept = self._kept(radius, allowed)
         offsets = np.concatenate([[0], np.cumsum(kept.sum(axis=1))])
         return offsets, self.rows[kept], self.distances[kept]
@@ -64,16 +65,16 @@ def assert_promise(points, queries, *, ks=(1, 5, 16, 17, 150, 700), sample=None,
         assert index.algorithm == path
         for some in sorted({min(n, each) for each in ks}):
             expected = ranking.distances[:, :some], ranking.rows[:, :some]
-            assert_same_bits(index.query(queries, k=some), expected)
-        assert_same_bits(index.query(queries, k, mask=few), ranking.nearest(k, allowed=few))
-        assert_same_bits(
-            index.query(queries, k, max_distance=one_radius, mask=half),
-            ranking.nearest(k, one_radius, half),
-        )
+            assert_same_bits(index.query(queries, k=some), expected, f"{path}, k={some}")
+        for radius, mask in [(np.inf, few), (one_radius, half), (radii, None)]:
+            found = index.query(queries, k, max_distance=radius, mask=mask)
+            assert_same_bits(found, ranking.nearest(k, radius, mask), f"{path}, k with limits")
         for radius, mask in [(radii, None), (np.nextafter(radii, 0), None), (one_radius, half)]:
-            expected = ranking.within(radius, True if mask is None else mask)
-            assert_same_bits(flat(index.query_radius(queries, radius, mask=mask)), expected)
-            assert_same_bits([index.count(queries, radius, mask=mask)], [np.diff(expected[0])])
+            expected = ranking.within(radius, mask)
+            counts = index.count(queries, radius, mask=mask)
+            assert_same_bits([counts], [np.diff(expected[0])], f"{path}, count")
+            hits = index.query_radius(queries, radius, mask=mask)
+            assert_same_bits(flat(hits), expected, f"{path}, radius")
 
 
 def assert_self_queries(points, sample, k=6, **options):

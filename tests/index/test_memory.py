@@ -69,7 +69,7 @@ def test_a_hit_takes_16_bytes_and_a_count_takes_none(path, rng):
     hits, kept, peak = traced(lambda: index.query_radius(queries, 0.6))
     assert len(hits.indices) > 3_000_000
     assert kept < 16 * len(hits.indices) + MEGABYTE
-    assert peak < 16 * len(hits.indices) + 16 * MEGABYTE
+    assert peak < 16 * len(hits.indices) + 24 * MEGABYTE  # Scratch space for two threads.
     assert traced(lambda: index.count(queries, 0.6))[2] < 2 * MEGABYTE
 
 

@@ -123,7 +123,8 @@ def test_degenerate_rows_keep_the_tree_shallow_and_the_walk_short(kind, split):
     depth, visits = depth_and_visits(kind)
     usual_depth, usual_visits = depth_and_visits(data.normal)
     assert depth <= 2 * usual_depth
-    assert split == "cycle" or visits <= 2 * usual_visits
+    # A textbook tree has no boxes, so it must look at every row that ties.
+    assert split != "auto" or visits <= 2 * usual_visits
 
 
 @pytest.mark.parametrize(
