@@ -21,7 +21,7 @@ def elections(draw):
     return {
         "points": rng.permutation(points),
         "queries": rng.integers(0, 2 * levels, (6, 2)) / 20,
-        "labels": rng.integers(0, draw(st.sampled_from([2, 3, 12])), n),
+        "labels": rng.integers(0, draw(st.sampled_from([2, 3, 30])), n),
         "values": rng.normal(size=n),
         "groups": [None, rng.integers(0, n // 2, n), np.arange(n) % 3][draw(st.integers(0, 2))],
         "k": draw(st.integers(1, 8)),

@@ -20,6 +20,8 @@ TIE = 1e-12
 """Distances or votes this close, relative to their size, are equal: a sum in another order
 differs by about 1e-16 per term."""
 
+_FEW_CLASSES = 12  # so many are quicker to look through than to note which of them got votes
+
 UNIFORM, DISTANCE, INVERSE_SQUARE, TRIANGULAR, GAUSSIAN, GIVEN = range(6)
 
 
@@ -132,30 +134,33 @@ def _places(lists: Lists, entry: int) -> float:
 @inline
 def _seat(lists: Lists, query: int, rule: Rule) -> Seats:
     start, end = lists.offsets[query], lists.offsets[query + 1]
-    enough = rule.k * (1 - TIE)
-    last, taken, most, nearest = start - 1, 0.0, 0.0, 0.0
-    for entry in range(start, end):
-        taken += _places(lists, entry)
-        if taken > most + 0.5:  # a voter takes no place or at least one
-            if most == 0:
-                nearest = lists.distances[entry]
-            last, most = entry, taken
-            if taken >= enough:
-                break
-    if last < start:
-        return Seats(start, start, 0.0, False, 0.0, 0.0)
+    # The places taken so far are 0, less just after a canceller, or at least 1.
+    last, taken, enough = start - 1, 0.0, rule.k * (1 - TIE)
+    while taken < 0.5:
+        last += 1
+        if last == end:
+            return Seats(start, start, 0.0, False, 0.0, 0.0)
+        taken += _places(lists, last)
+    nearest = lists.distances[last]
+    while taken < enough and last + 1 < end:
+        last += 1
+        taken += _places(lists, last)
+    filled, most = taken >= enough, taken
+    while not filled and taken - _places(lists, last) > most - 0.5:  # back to the last with a place
+        taken -= _places(lists, last)
+        last -= 1
 
     kth = lists.distances[last]
     tied, stop, rivals = last, last + 1, _places(lists, last)
     while rule.fair and tied > start and lists.distances[tied - 1] >= kth * (1 - TIE):
         tied -= 1
         rivals += _places(lists, tied)
-    left = rule.k - (most - rivals)
+    left = rule.k - (taken - rivals)
     while rule.fair and stop < end and lists.distances[stop] <= kth * (1 + TIE):
         rivals += _places(lists, stop)
         stop += 1
     radius = kth * (1 + 1 / rule.k) if rule.radius < 0 else rule.radius
-    return Seats(tied, stop, min(left / rivals, 1.0), most >= enough, nearest, radius)
+    return Seats(tied, stop, min(left / rivals, 1.0), filled, nearest, radius)
 
 
 @inline
@@ -170,6 +175,12 @@ def _falloff(rule: Rule, seats: Seats, entry: int, distance: float) -> float:
         return ratio if rule.weighting == DISTANCE else ratio * ratio
     reach = distance / seats.radius if distance > 0 else 0.0
     return max(1 - reach, 0.0) if rule.weighting == TRIANGULAR else math.exp(-2 * reach * reach)
+
+
+@inline
+def _weight(lists: Lists, rule: Rule, seats: Seats, entry: int) -> float:
+    falloff = _falloff(rule, seats, entry, lists.distances[entry])
+    return falloff if entry < seats.tied else falloff * seats.share
 
 
 @inline
@@ -208,10 +219,18 @@ def elect(
     """
     votes, lengths = scratch.sums[0], scratch.sums[1]
     seen_by, seen = scratch.seen[0], scratch.seen[1]
+    many = len(votes) > _FEW_CLASSES
+    plain = len(tally.offsets) == len(tally.votes) == 0 and rule.weighting < TRIANGULAR
+    for label in range(0 if many else len(votes)):
+        seen[label] = label
     for query in range(len(winners)):
-        seats, n_seen, total = _seat(lists, query, rule), 0, 0.0
+        seats, n_seen, total = _seat(lists, query, rule), 0 if many else len(votes), 0.0
         start = lists.offsets[query]
-        alone = seats.stop == start + 1 and _falloff(rule, seats, start, seats.nearest) > 0
+        only = _only_label(lists, start, seats.stop, tally) if plain else -1
+        if only >= 0:
+            winners[query], shares[query, only if shares.shape[1] > 1 else 0] = only, 1.0
+            continue
+        alone = seats.stop == start + 1 and _weight(lists, rule, seats, start) > 0
         if alone and len(scratch.alone):
             # A voter of many rows can hold thousands of classes, so its verdict is reused.
             case = 2 * lists.voters[start] + (seats.nearest > 0)
@@ -221,21 +240,20 @@ def elect(
                 continue
 
         for entry in range(start, seats.stop):
-            voter, distance = lists.voters[entry], lists.distances[entry]
-            share = 1.0 if entry < seats.tied else seats.share
-            weight = 1.0 if alone else share * _falloff(rule, seats, entry, distance)
-            if voter >= lists.nobody or weight == 0:
+            voter = lists.voters[entry]
+            if voter >= lists.nobody:
                 continue
+            weight = 1.0 if alone else _weight(lists, rule, seats, entry)
             first, stop = _cells(tally, voter)
             cast = 0.0  # whole numbers, unless rows are weighted: the labels' order cannot show
             for cell in range(first, stop):
                 label, vote = tally.labels[cell], _or_one(tally.votes, cell)
                 cast += vote
                 votes[label] += weight * vote
-                lengths[label] += share * distance * _or_one(tally.places, cell)
-                seen[n_seen] = label
-                n_seen += seen_by[label] <= query
-                seen_by[label] = query + 1
+                if many:
+                    seen[n_seen] = label
+                    n_seen += seen_by[label] <= query
+                    seen_by[label] = query + 1
             total += weight * cast
 
         winner, most, second = -1, 0.0, 0.0
@@ -245,6 +263,7 @@ def elect(
             most, second = max(most, vote), max(second, min(most, vote))
         winning = most / total if winner >= 0 else 0.0
         if winner >= 0 and second >= most * (1 - TIE):
+            _sum_distances(lists, rule, seats, start, tally, lengths)
             winner = _break_tie(seen, n_seen, votes, most, lengths, rule.fair, classes, query)
             if rule.fair or votes[winner] < most:
                 winning = np.nextafter(winning, 2.0)
@@ -256,6 +275,31 @@ def elect(
                 shares[query, label] = votes[label] / total
             votes[label], lengths[label] = 0.0, 0.0
         shares[query, max(winner, 0) if shares.shape[1] > 1 else 0] = winning
+
+
+@inline
+def _only_label(lists: Lists, start: int, stop: int, tally: Tally) -> int:
+    """The class of all these single rows, or -1. Most real votes are unanimous, and so are quick."""
+    any_bits, all_bits = 0, -1
+    for entry in range(start, stop):
+        voter = np.uint64(lists.voters[entry])
+        if voter < np.uint64(lists.nobody):
+            any_bits |= tally.labels[voter]
+            all_bits &= tally.labels[voter]
+    return all_bits if all_bits == any_bits else -1
+
+
+@inline
+def _sum_distances(
+    lists: Lists, rule: Rule, seats: Seats, start: int, tally: Tally, lengths: Floats
+) -> None:
+    for entry in range(start, seats.stop):
+        voter = lists.voters[entry]
+        if voter < lists.nobody and _weight(lists, rule, seats, entry) > 0:
+            length = lists.distances[entry] * (1.0 if entry < seats.tied else seats.share)
+            first, stop = _cells(tally, voter)
+            for cell in range(first, stop):
+                lengths[tally.labels[cell]] += length * _or_one(tally.places, cell)
 
 
 @inline
@@ -300,9 +344,7 @@ def average(lists: Lists, rule: Rule, moments: Moments, means: Floats, spreads: 
                 voter = lists.voters[entry]
                 if voter >= lists.nobody:
                     continue
-                vote = 1.0 if entry < seats.tied else seats.share
-                vote *= _falloff(rule, seats, entry, lists.distances[entry])
-                vote *= _or_one(moments.votes, voter)
+                vote = _weight(lists, rule, seats, entry) * _or_one(moments.votes, voter)
                 term = moments.means[voter]
                 if second_pass:
                     term = (term - mean) * (term - mean)
