@@ -137,6 +137,12 @@ def test_a_missing_label_is_refused(y):
         KNeighborsClassifier(1).fit([[0], [1]], y)
 
 
+@pytest.mark.parametrize("dtype", [float, object])
+def test_measurements_are_not_taken_for_classes(dtype):
+    with pytest.raises(ValueError, match="continuous"):
+        KNeighborsClassifier(1).fit([[0], [1]], np.array([0.5, 1], dtype))
+
+
 def test_radius_regression_with_nothing_in_range_gives_nan():
     model = RadiusNeighborsRegressor(1).fit([[0], [1]], [3, 4])
     with pytest.warns(UserWarning, match="no neighbors"):

@@ -85,6 +85,7 @@ def _check_classes(classes: Any) -> None:
         if (fractions := classes[classes % 1 != 0]).size:
             check_classification_targets(fractions[:1])
     elif classes.dtype.kind in "OMm":
+        _check_classes(np.array([label for label in classes if isinstance(label, float)]))
         for label in classes:
             # A missing value is unequal to itself, or like pandas.NA will not say.
             if label is None or not isinstance(same := label == label, bool | np.bool_) or not same:

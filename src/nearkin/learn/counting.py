@@ -279,7 +279,7 @@ def elect(
 
 @inline
 def _only_label(lists: Lists, start: int, stop: int, tally: Tally) -> int:
-    """The class of all these single rows, or -1. Most real votes are unanimous, and so are quick."""
+    """The class of all these single rows, or -1: a short cut for unanimous votes."""
     any_bits, all_bits = 0, -1
     for entry in range(start, stop):
         voter = np.uint64(lists.voters[entry])
