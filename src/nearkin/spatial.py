@@ -135,7 +135,7 @@ class KDTree:
             return index.count(queries, radii, mask=self._mask).reshape(shape)[()]
         hits = index.query_radius(queries, radii, mask=self._mask)
         by_row = bool(shape) if return_sorted is None else return_sorted
-        lists = _lists(hits, self._by_row(hits) if by_row else hits.indices)
+        lists = self._lists(hits, by_row)
         return np.fromiter(lists, object, len(hits)).reshape(shape) if shape else lists[0]
 
     def query_ball_tree(
@@ -143,8 +143,7 @@ class KDTree:
     ) -> list[list[int]]:
         """For each point here, the sorted rows of `other` within `r` of it."""
         other = self._partner(other)
-        hits = other._within(self.data, r, p)
-        return _lists(hits, other._by_row(hits))
+        return other._lists(other._within(self.data, r, p), by_row=True)
 
     def query_pairs(
         self, r: float, p: float = 2.0, eps: float = 0.0, output_type: str = "set"
@@ -156,7 +155,7 @@ class KDTree:
         once = np.flatnonzero(first < second)
         first, second = first[once], second[once]
         if output_type == "set":
-            return set(zip(first.tolist(), second.tolist(), strict=True))
+            return set(zip(_ints(first, self.n), _ints(second, self.n), strict=True))
         return np.column_stack([first, second])
 
     def count_neighbors(
@@ -205,7 +204,7 @@ class KDTree:
         hits = self._partner(other)._within(self.data, max_distance, p)
         i, j, distances = _owners(hits), hits.indices, hits.distances
         if output_type == "dict":
-            keys = zip(i.tolist(), j.tolist(), strict=True)
+            keys = zip(_ints(i, self.n), _ints(j, other.n), strict=True)
             return dict(zip(keys, distances.tolist(), strict=True))
         if output_type == "ndarray":
             entries = np.empty(len(i), _ENTRY)
@@ -272,13 +271,15 @@ class KDTree:
     def _within(self, points: Floats, r: float, p: float) -> Hits:
         return self._index(p).query_radius(points, r, mask=self._mask)
 
-    def _by_row(self, hits: Hits) -> Rows:
-        """The hits' rows, sorted within each query by one sort of them all."""
-        lift = _owners(hits) * self.n
-        rows: Rows = lift + hits.indices
-        rows.sort()
-        rows -= lift
-        return rows
+    def _lists(self, hits: Hits, by_row: bool) -> list[list[int]]:
+        rows = hits.indices
+        if by_row:  # Lifting each query's rows above the last's lets one sort do for all.
+            lift = _owners(hits) * self.n
+            rows += lift
+            rows.sort()
+            rows -= lift
+        numbers = _ints(rows, self.n)
+        return [numbers[start:stop] for start, stop in pairwise(hits.offsets.tolist())]
 
     def _bins(
         self, points: Floats, edges: Floats, p: float, weights: Floats | None, own: Floats | None
@@ -292,12 +293,10 @@ class KDTree:
 
         totals = np.zeros(len(edges), np.int64 if weights is None else np.float64)
         if own is None and len(edges) <= _RADII_COUNTED:
-            inner: Rows | int = 0
+            inner = np.zeros(len(points), np.int64)
             for place, outer in enumerate(map(count, edges)):
-                totals[place] = (
-                    (outer - inner).sum() if weights is None else (outer - inner) @ weights
-                )
-                inner = outer
+                shell, inner = outer - inner, outer
+                totals[place] = shell.sum() if weights is None else shell @ weights
         elif len(edges):
             for part in _parts(count(edges[-1])):
                 hits = self._within(points[part], edges[-1], p)
@@ -332,8 +331,11 @@ def _owners(hits: Hits) -> Rows:
     return np.arange(len(hits)).repeat(np.diff(hits.offsets))
 
 
-def _lists(hits: Hits, rows: Rows) -> list[list[int]]:
-    return [rows[start:stop].tolist() for start, stop in pairwise(hits.offsets.tolist())]
+def _ints(rows: Rows, size: int) -> list[int]:
+    """Row numbers below `size`. Where they repeat, sharing the objects saves time and memory."""
+    shared = len(rows) > 2 * size
+    numbers: list[int] = (np.arange(size).astype(object)[rows] if shared else rows).tolist()
+    return numbers
 
 
 def _parts(counts: Rows) -> Iterator[slice]:
