@@ -1,5 +1,7 @@
 """What columns are taken for, and the options that override it."""
 
+import string
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,7 +14,7 @@ BASE = {"size": RNG.normal(size=N), "y": ["a", "b"] * (N // 2)}
 
 
 def role_of(name, cells, **options):
-    model = nearkin.fit(BASE | {name: cells}, "y", k=1, **options)
+    model = nearkin.fit(pd.DataFrame(BASE | {name: cells}), "y", k=1, **options)
     return next(decision.role for decision in model.decisions if decision.column == name)
 
 
@@ -31,10 +33,12 @@ def role_of(name, cells, **options):
         ("rooms", RNG.choice(["1", "2", "3", "4", "5", "6 or more"], N), "category"),
         ("who", [f"person {n}" for n in range(N)], "name"),
         ("town", [f"town {n % 50}" for n in range(N)], "category"),
+        ("grade", pd.Categorical(RNG.integers(0, 9, N)), "category"),
         ("member", RNG.random(N) < 0.5, "category"),
         ("seen", pd.date_range("2020-01-01", periods=N), "date"),
         ("seen", pd.date_range("2020-01-01", periods=N).strftime("%d %b %Y"), "date"),
         ("version", RNG.choice(["1.2.10", "1.3.11"], N), "category"),
+        ("load", [f"{n + 1} {'kg' if n % 2 else 'g'}" for n in range(N)], "ignored"),
         ("site", ["here"] * N, "ignored"),
         ("notes", [None] * N, "ignored"),
     ],
@@ -55,6 +59,21 @@ def test_guesses(name, cells, role):
 )
 def test_options_override_guesses(options, role):
     assert role_of("n", np.arange(N), **options) == role
+
+
+@pytest.mark.parametrize(
+    ("cells", "kinds"),
+    [(["AA", "Aa", "aa"], 3), (list(string.ascii_letters), 52), (["M", "m", "F", "f "], 2)],
+)
+def test_letter_case_counts_only_in_codes(cells, kinds):
+    table = {"code": cells * 2, "y": cells * 2}
+    assert len(set(nearkin.fit(table, "y", k=1).predict(table))) == kinds
+
+
+def test_a_row_with_nothing_to_measure_does_not_vote():
+    with pytest.warns(nearkin.TableWarning, match="left out 1 row"):
+        model = nearkin.fit({"x": [0.5, None, 9.5], "y": ["a", "ghost", "z"]}, "y", k=1)
+    assert model.predict({"x": [4, 6]}).tolist() == model.classes.tolist() == ["a", "z"]
 
 
 def test_a_lone_counting_column_is_measured():
@@ -82,7 +101,7 @@ def test_task(cells, asked, task):
         pd.array([10, 2, None], dtype="Int64"),
         pd.array([True, False, None], dtype="boolean"),
         pd.array([2**53, 2**53 + 1, None], dtype="Int64"),
-        pd.array(["01", "1", None]),
+        pd.array(["0", "1", None]),
         pd.array([0.5, 1.5, None]),
     ],
 )

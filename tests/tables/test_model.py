@@ -77,6 +77,12 @@ def test_a_missing_column_is_named(penguins):
         model.predict(penguins.drop(columns="bill_depth_mm"))
 
 
+def test_one_column_cannot_stand_for_two():
+    model = nearkin.fit({"T": [1.5, 2.5], "t": [3.5, 4.5], "y": ["a", "b"]}, "y", k=1)
+    with pytest.raises(ValueError, match="no column 'T'"):
+        model.predict({"t": 3.5})
+
+
 def test_a_gap_counts_as_the_mean():
     train, new = draw(100, 0), draw(20, 1)
     model = nearkin.fit(train, "amount", k=3)

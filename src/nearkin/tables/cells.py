@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from nearkin.tables.messages import quoted
 from nearkin.tables.notation import parse_date, split_number
 from nearkin.tables.reading import Table
-from nearkin.tables.text import PLACEHOLDERS, fold, key_of
+from nearkin.tables.text import PLACEHOLDERS, case_matters, fold, key_of
 
 Floats: TypeAlias = NDArray[np.float64]
 Integers: TypeAlias = NDArray[np.int64]
@@ -52,7 +52,8 @@ def plain_numbers(cells: pl.Series) -> Floats | None:
         cells = cells.dt.total_microseconds() / 1e6
     if cells.dtype == pl.String:
         numbers = cells.cast(pl.Float64, strict=False)
-        if not (cells.filter(numbers.is_null()).fill_null("").is_in(["", "NA"])).all():
+        unread = numbers.null_count() > cells.null_count()
+        if unread and not cells.filter(numbers.is_null()).is_in(["", "NA"]).all():
             return None
     elif cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Null):
         numbers = cells.cast(pl.Float64)
@@ -189,7 +190,8 @@ class Categories(NamedTuple):
 
 def read_categories(cells: pl.Series) -> Categories:
     texts, places = distinct(cells)
-    keys = [key_of(text) for text in texts]
+    cased = case_matters(texts)
+    keys = [key_of(text, cased=cased) for text in texts]
     spelling: dict[str, str] = {}
     for at in np.argsort(-np.bincount(places), kind="stable").tolist():
         if keys[at]:

@@ -9,12 +9,13 @@ from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nearkin.tables.cells import Floats, distinct, read_dates, read_numbers
 from nearkin.tables.messages import counted, listed, quoted, warn
 from nearkin.tables.notation import days_of, show_date
 from nearkin.tables.reading import Format, Source, Table
-from nearkin.tables.text import PLACEHOLDERS, fold, key_of, words_of
+from nearkin.tables.text import PLACEHOLDERS, case_matters, fold, key_of, words_of
 
 UNSEEN = -1
 """The code of a category that training did not have."""
@@ -33,13 +34,20 @@ class Column:
     habit: str | None = None
 
     @cached_property
-    def _codes(self) -> dict[str, float]:
-        return {"": math.nan} | {key_of(level): at for at, level in enumerate(self.levels)}
+    def _cased(self) -> bool:
+        return case_matters(self.levels)
+
+    @cached_property
+    def codes(self) -> dict[str, int]:
+        """The place of each level, by its key."""
+        return {key_of(level, cased=self._cased): at for at, level in enumerate(self.levels)}
 
     def code(self, cell: object) -> float:
         """Find the level of a category."""
-        key = key_of(cell)
-        return self._codes.get(key, math.nan if key in PLACEHOLDERS else UNSEEN)
+        key = key_of(cell, cased=self._cased)
+        if key in self.codes:
+            return self.codes[key]
+        return math.nan if fold(key) in PLACEHOLDERS else UNSEEN
 
     def fits(self, unit: str) -> bool:
         """Can a number with this unit beside it be compared with the training values?"""
@@ -56,6 +64,21 @@ class Column:
         if self.kind == "category":
             return self.levels[int(value)] if value >= 0 else "(new)"
         return show_date(value) if self.kind == "date" else f"{value:.15g}"
+
+
+def usable_rows(columns: Sequence[Column], values: Floats) -> NDArray[np.bool_]:
+    """Tell which rows have at least one value that can be compared."""
+    measured = any(column.kind == "number" for column in columns)
+    usable = np.zeros(len(values), dtype=bool)
+    for column, cells in zip(columns, values.T, strict=True):
+        known = ~np.isnan(cells)
+        if column.kind == "category":
+            # Beside measurements, a category spelt NA is a gap. Without any, it may be Namibia.
+            gaps = [column.codes[key] for key in PLACEHOLDERS if measured and key in column.codes]
+            known &= ~np.isin(cells, [UNSEEN, *gaps])
+        if (usable := usable | known).all():
+            break
+    return usable
 
 
 class Concerns:
@@ -81,27 +104,12 @@ class Schema:
         self.columns = list(columns)
         self.names = [column.name for column in columns]
         self._numbers = np.array([column.kind == "number" for column in columns])
-        self._amounts = np.array([column.kind != "category" for column in columns])
         low, high = np.fmin.reduce(values), np.fmax.reduce(values)
         half_span = high / 2 - low / 2
         # Far from the training values is half their span beyond them, or a tenth of the least.
         self._floor = np.fmax(low - half_span, np.where(low > 0, low / 10, np.nan))
         self._ceiling = high + half_span
         self._usual = np.array([_usual_range(column) for column in values.T]).T
-        # Beside measurements, a category spelt NA is a gap. Without any, it may be Namibia.
-        self._gaps = [
-            (at, code)
-            for at, column in enumerate(columns)
-            for code, level in enumerate(column.levels)
-            if self._numbers.any() and fold(level) in PLACEHOLDERS
-        ]
-
-    def usable(self, values: Floats) -> Any:
-        """Tell which rows have at least one value that can be compared."""
-        known = ~np.isnan(values) & (self._amounts | (values != UNSEEN))
-        for at, code in self._gaps:
-            known[:, at] &= values[:, at] != code
-        return known.any(axis=1)
 
     def read(self, table: Table, form: Format, concerns: Concerns) -> Floats:
         """Match the columns by name, and read them."""

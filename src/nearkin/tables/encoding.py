@@ -9,7 +9,6 @@ import numpy as np
 
 from nearkin.tables.cells import Floats, Integers
 from nearkin.tables.columns import Column
-from nearkin.tables.text import key_of
 
 SCALES = ("standard", "blend", "range", "none")
 
@@ -128,7 +127,7 @@ def _rows(codes: Floats, blank: int) -> Integers:
 def _category_tables(
     column: Column, codes: Floats, p: float, answers: Floats | None
 ) -> list[Floats]:
-    keys = [*map(key_of, column.levels), ""]
+    keys = [*column.codes, ""]
     rows = _rows(codes, len(keys) - 1)
     counts = np.bincount(rows, minlength=len(keys) + 1)
     seen = np.flatnonzero(counts)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from nearkin.index import Index
 from nearkin.results import Hits
 from nearkin.tables.cells import Floats, Integers
-from nearkin.tables.columns import Concerns, Schema
+from nearkin.tables.columns import Concerns, Schema, usable_rows
 from nearkin.tables.encoding import SCALES, Encoder
 from nearkin.tables.meaning import read_rows
 from nearkin.tables.messages import choose, counted, listed, quoted, warn
@@ -43,7 +43,7 @@ def search(
     paired with the others. `latlon` names two columns of degrees, and gives kilometres.
     """
     join = Join(base, k=k, radius=radius, latlon=latlon, metric=metric, p=p, scale=scale, **options)
-    return pl.concat(join.pairs(queries))
+    return pl.concat(list(join.pairs(queries)))
 
 
 def is_array(source: Source) -> bool:
@@ -132,10 +132,10 @@ class Join:
             self.points = read_array(base)
             self._kept = np.arange(len(self.points))
         else:
-            # A radius is given in some unit, and the columns' own is the one that people know.
-            raw = (
-                radius is not None or latlon is not None or metric in ("haversine", "great_circle")
-            )
+            if metric in ("haversine", "great_circle"):
+                raise ValueError("for places in a table, name their columns with --latlon LAT,LON")
+            # A radius is in the units that people know, and centring would change every angle.
+            raw = radius is not None or latlon is not None or metric in ("cosine", "correlation")
             self._read_base(base, latlon, scale or ("none" if raw else "standard"), p)
         self._index = Index(self.points, "great_circle" if self._places else metric, p)
         self.notes.append(self._describe())
@@ -178,7 +178,9 @@ class Join:
         return f"{rows}; distances are between scaled columns (--scale none keeps their units)"
 
     def _usable(self, values: Floats) -> Any:
-        return ~np.isnan(values).any(axis=1) if self._places else self._schema.usable(values)
+        if self._places:
+            return ~np.isnan(values).any(axis=1)
+        return usable_rows(self._schema.columns, values)
 
     def pairs(self, queries: Source = None) -> Iterator[pl.DataFrame]:
         """Give the pairs a batch at a time, in order of query and then of distance."""

@@ -87,6 +87,8 @@ def name_columns(header: Row, table: str) -> list[str]:
     names = [(cell or "").strip() or unnamed(at) for at, cell in enumerate(header)]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise ValueError(f"{table} has more than one column named {listed(repeated)}; rename one")
+    if patterns := [name for name in names if name.startswith("^") and name.endswith("$")]:
+        raise ValueError(f"{table}: rename {listed(patterns)}, which polars takes for a pattern")
     return names
 
 

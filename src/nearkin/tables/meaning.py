@@ -162,6 +162,8 @@ def _guess(table: Table, name: str, form: Format, *, measured: bool, target: str
         if not measured:
             guess = _numbers_that_name(cells, numbers.values) or guess
     elif not measured and _is_name(cells):
+        if _share(cells, _has_spaced_unit) >= _MOSTLY:
+            return _Guess("ignored", "its numbers are in different units; convert them to one")
         return _Guess("name", "nearly every row has its own; shown, not measured")
     else:
         guess = _category(cells)
@@ -185,7 +187,7 @@ def holds_dates(cells: pl.Series) -> bool:
 def as_numbers(table: Table, name: str, form: Format, *, forced: bool = False) -> Reading | None:
     """Read a column as numbers, unless it is better taken as text."""
     cells = table.frame[name]
-    if cells.dtype in (pl.Boolean, pl.Categorical, pl.Enum) and not forced:
+    if not forced and (name in table.coded or cells.dtype in (pl.Boolean, pl.Categorical, pl.Enum)):
         return None
     if plain_numbers(cells) is None and _share(cells, split_number) < _MOSTLY / 2:
         return None
@@ -209,6 +211,10 @@ def _share(cells: pl.Series, parse: Any) -> float:
     text = text.filter(~text.str.to_lowercase().is_in(list(PLACEHOLDERS))).sort()
     sample = text.gather_every(len(text) // _SAMPLE + 1)
     return sum(parse(fold(cell)) is not None for cell in sample) / max(len(sample), 1)
+
+
+def _has_spaced_unit(text: str) -> tuple[str, str] | None:
+    return split_number(text) if " " in text else None
 
 
 def _numbers_that_name(cells: pl.Series, values: Floats) -> _Guess | None:
@@ -237,7 +243,7 @@ def _numbers_that_name(cells: pl.Series, values: Floats) -> _Guess | None:
     places = span / np.gcd.reduce(np.diff(kinds).astype(np.int64)) + 1
     # Measurements this dense would repeat a value about n² / 2 places times.
     repeats = len(known) ** 2 / (2 * places)
-    from_one = kinds[0] in (0, 1) and span + 1 == len(known) >= 5
+    from_one = kinds[0] in (0, 1) and span + 1 == len(known) > FEW
     if from_one or repeats > 10 * (1 + len(known) - len(kinds)):
         return _Guess("id", "counts the rows; shown, not measured")
     return None

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from nearkin import storage
 from nearkin.learn import Labels, Poll, Voters, score_grid
 from nearkin.tables.cells import Floats, as_text
-from nearkin.tables.columns import Column, Concerns, Schema
+from nearkin.tables.columns import Column, Concerns, Schema, usable_rows
 from nearkin.tables.explanation import Explanation, Neighbor, Vote, closeness
 from nearkin.tables.meaning import Decision, Rows, summarise
 from nearkin.tables.messages import counted, quoted, warn
@@ -146,6 +146,8 @@ class Model:
         """Give the rows with `prediction` and `confidence` or `spread`, a batch at a time."""
         for batch, values, usable in self.read(table, **form):
             answers, sureness = self._answer(values, usable)
+            if self.classes is not None:  # The winner of a tie has a last bit more than its share.
+                sureness = sureness.round(12)
             added = {
                 "prediction": pl.Series(answers.tolist(), dtype=self._dtype, nan_to_null=True),
                 "spread" if self.classes is None else "confidence": pl.Series(sureness),
@@ -180,7 +182,7 @@ class Model:
         how, concerns, unusable = Format(**form), Concerns(), 0
         for batch in read_batches(table, how, self._schema.names):
             values = self._schema.read(batch, how, concerns)
-            usable = self._schema.usable(values)
+            usable = usable_rows(self._schema.columns, values)
             unusable += int((~usable).sum())
             yield batch, values, usable
         self._schema.report(concerns)

@@ -7,7 +7,7 @@ import os
 import re
 import sys
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any, TypeAlias
@@ -53,6 +53,11 @@ class Table:
     habits: dict[str, str] = field(default_factory=dict)
     """The notation that each column, and under "" the table, has shown in the batches so far."""
 
+    typed: bool = False
+    """Whether the source had types of its own, so that its text was meant as text."""
+    coded: frozenset[str] = frozenset()
+    """The columns that pandas held as categories."""
+
     @property
     def names(self) -> Names:
         return Names(self.frame.columns, self.name)
@@ -68,7 +73,7 @@ def read_table(source: Source, form: Format, expected: Collection[str] = ()) -> 
     frame = pl.concat([first.frame, *(batch.frame for batch in rest)])
     if not frame.height:
         raise ValueError(f"{first.name} has no rows")
-    return Table(frame, first.name, first.separator)
+    return replace(first, frame=frame, habits={})
 
 
 def read_batches(
@@ -77,7 +82,9 @@ def read_batches(
     """Read rows a batch at a time. There is always a first batch, though it may be empty."""
     if not is_path(source):
         frame = _from_memory(source)
-        yield from _slices(frame.lazy(), frame.height, frame.width, "the table", whole)
+        dtypes = source.dtypes.items() if getattr(source, "ndim", 0) == 2 else ()
+        coded = frozenset(str(name) for name, dtype in dtypes if dtype == "category")
+        yield from _slices(frame, Table(frame, "the table", typed=True, coded=coded), whole)
         return
     path = Path(source)
     name = "standard input" if source == "-" else str(source)
@@ -85,11 +92,10 @@ def read_batches(
         if path.suffix.lower() in (".parquet", ".pq"):
             with path.open("rb") as file:  # An open file, so that the name is never a URL or glob.
                 scan = pl.scan_parquet(file)
-                height, width = scan.select(pl.len()).collect().item(), len(scan.collect_schema())
-                yield from _slices(scan, height, width, name, whole)
+                yield from _slices(scan, Table(scan.head(0).collect(), name, typed=True), whole)
         elif path.suffix.lower() in _WORKBOOKS:
             frame = _read_workbook(path, form.sheet, expected)
-            yield from _slices(frame.lazy(), frame.height, frame.width, name, whole)
+            yield from _slices(frame, Table(frame, name), whole)
         else:
             with _open_text(source, form.encoding or "utf-8") as text:
                 yield from _read_text(text, name, expected)
@@ -99,11 +105,11 @@ def read_batches(
         raise ValueError(f"cannot read {name}: {str(error).splitlines()[0]}") from error
 
 
-def _slices(rows: pl.LazyFrame, height: int, width: int, name: str, whole: bool) -> Iterator[Table]:
-    step = max(height if whole else _BATCH_CELLS // max(width, 1), 1)
-    habits: dict[str, str] = {}
+def _slices(rows: pl.DataFrame | pl.LazyFrame, like: Table, whole: bool) -> Iterator[Table]:
+    height = rows.lazy().select(pl.len()).collect().item()
+    step = max(height if whole else _BATCH_CELLS // max(like.frame.width, 1), 1)
     for start in range(0, max(height, 1), step):
-        yield Table(rows.slice(start, step).collect(), name, habits=habits)
+        yield replace(like, frame=rows.lazy().slice(start, step).collect())
 
 
 def _from_memory(source: Source) -> pl.DataFrame:
@@ -116,12 +122,13 @@ def _from_memory(source: Source) -> pl.DataFrame:
     if hasattr(source, "iloc"):
         source = source.astype(object).where(source.notna(), None).to_dict()
     if isinstance(source, Mapping):
-        return pl.DataFrame(
-            {
-                str(name): _from_cells(cells if np.ndim(cells) else [cells])
-                for name, cells in source.items()
-            }
-        )
+        given = {
+            str(name): _from_cells(cells if np.ndim(cells) else [cells])
+            for name, cells in source.items()
+        }
+        if len(lengths := set(map(len, given.values()))) > 1:
+            raise ValueError(f"the columns must be of one length, but have {sorted(lengths)} cells")
+        return pl.DataFrame(given)
     if isinstance(source, Sequence) and all(isinstance(row, Mapping) for row in source):
         keys = dict.fromkeys(chain.from_iterable(source))
         return _from_memory({key: [row.get(key) for row in source] for key in keys})
@@ -261,7 +268,9 @@ def _read_workbook(path: Path, sheet: str | None, expected: Collection[str]) -> 
 
     try:
         book = fastexcel.read_excel(path.read_bytes())
-        if sheet is not None and sheet not in book.sheet_names:
+        if len(book.sheet_names) == 1:  # One --sheet serves both of a command's files.
+            sheet = book.sheet_names[0]
+        elif sheet is not None and sheet not in book.sheet_names:
             raise ValueError(
                 f"{path} has no sheet {quoted(sheet)}; its sheets are {listed(book.sheet_names)}"
             )
@@ -287,8 +296,6 @@ def _read_workbook(path: Path, sheet: str | None, expected: Collection[str]) -> 
 
 def _find_sheet(book: Any, expected: Collection[str], name: str) -> str:
     """Choose the one visible sheet that holds a table with the expected columns."""
-    if len(book.sheet_names) == 1:
-        return str(book.sheet_names[0])
     wanted = set(map(loosely, expected))
     ranks = {}
     for title in book.sheet_names:

@@ -16,6 +16,7 @@ from nearkin.tables.messages import choose, counted, listed, quoted
 from nearkin.tables.reading import Format, Table
 from nearkin.tables.text import words_of
 
+_LARGEST = 1e150
 _CLASS_WORDS = frozenset({"class", "label", "category", "type", "group", "cluster", "id", "code"})
 
 
@@ -57,13 +58,15 @@ def read_target(table: Table, name: str, task: str | None, form: Format) -> tupl
             f"regression needs numbers, but the target {quoted(name)} holds {listed(found, 3)}"
         )
     if reading is not None and (task == "regression" or not (task or _are_classes(name, reading))):
+        if (np.abs(reading.values) > _LARGEST).any():
+            raise ValueError(f"the target {quoted(name)} is too large to square; use a larger unit")
         detail = f"regression{meaning.say_gaps(reading, 'unlabelled row')}"
         return Target(name, reading.values, None), Decision(name, "target", detail)
 
     if reading is not None and not reading.strays:  # Among numbers, NA is no class.
         cells = cells.clone().scatter(np.flatnonzero(np.isnan(reading.values)), None)
     levels, codes, merged = read_categories(cells)
-    classes = _as_given(levels, cells.dtype)
+    classes = _as_given(levels, cells.dtype, table.typed)
     order = np.argsort(classes, kind="stable")
     codes = np.append(np.argsort(order), np.nan)[np.nan_to_num(codes, nan=-1).astype(int)]
     detail = (
@@ -83,7 +86,7 @@ def _are_classes(name: str, reading: Reading) -> bool:
     return meaning.is_whole(known) and 2 * kinds <= len(known) and (kinds <= meaning.FEW or named)
 
 
-def _as_given(levels: list[str], dtype: pl.DataType) -> NDArray[Any]:
+def _as_given(levels: list[str], dtype: pl.DataType, typed: bool) -> NDArray[Any]:
     """Give labels their own type back. From a file, 1 is a number, but 01 and 1.50 are text."""
     if dtype == pl.Boolean:
         return np.array([level == "true" for level in levels])
@@ -92,7 +95,7 @@ def _as_given(levels: list[str], dtype: pl.DataType) -> NDArray[Any]:
             numbers = [kind(level) for level in levels]
         except ValueError:
             continue
-        if dtype.is_numeric() or list(map(str, numbers)) == levels:
+        if dtype.is_numeric() or (not typed and list(map(str, numbers)) == levels):
             fits = kind is float or all(abs(number) < 2**63 for number in numbers)
             return np.array(numbers, dtype=kind if fits else object)
     return np.array(levels, dtype=object)

@@ -12,6 +12,8 @@ _INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1f\x7f\u00ad\u200b\u20
 _TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u2010\u2013\u2014\u2212", "''\"\"----")
 _WHOLE_WITH_POINT = re.compile(r"(-?\d+)[.,]0{1,2}")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+")
+# So many letters in both cases are no accident of typing, as M and m with F and f would be.
+_ALPHABET = 8
 
 # These never name a thing. The wider set may: NA is Namibia, and None can be a diagnosis.
 BLANKS = frozenset(
@@ -23,23 +25,32 @@ PLACEHOLDERS = BLANKS | {
 }
 
 
-def fold(text: str) -> str:
+def fold(text: str, *, cased: bool = False) -> str:
     """Drop the differences of padding, letter case, Unicode form and typography."""
     if not (text.isascii() and text.isprintable()):
         text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text)).translate(_TYPOGRAPHY)
-    return " ".join(text.casefold().split())
+    return " ".join((text if cased else text.casefold()).split())
 
 
-def key_of(cell: object) -> str:
+def key_of(cell: object, *, cased: bool = False) -> str:
     """Give the text by which a category is known, or "" for a blank. 3, 3.0 and "3" agree."""
     if cell is None or cell != cell:
         return ""
-    key = fold(str(cell))
+    key = fold(str(cell), cased=cased)
     if whole := _WHOLE_WITH_POINT.fullmatch(key):
         return whole[1]
     if key[-1:] == "." and key[:-1].isalpha():  # A word that was typed with a full stop.
         return key[:-1]
     return "" if key in BLANKS else key
+
+
+def case_matters(texts: Sequence[str]) -> bool:
+    """Recognise the codes that differ only in case: genotypes such as Aa, and the alphabet."""
+    if any(len(key_of(text)) > 2 for text in texts):
+        return False
+    spellings = {key_of(text, cased=True) for text in texts if key_of(text)}
+    words = set(map(fold, spellings))
+    return len(words) == 1 < len(spellings) or len(spellings) - len(words) >= _ALPHABET
 
 
 def words_of(name: str) -> list[str]:
@@ -77,7 +88,8 @@ class Names:
 
     def find(self, wanted: str, others: Sequence[str] = ()) -> str:
         """Find the column, or suggest the closest that is not one of the `others` wanted."""
-        if (found := self.get(wanted)) is not None:
+        found = self.get(wanted)
+        if found is not None and (found == wanted or found not in others):
             return found
         taken = set(map(loosely, others))
         free = [key for key in self._loose if key not in taken]

@@ -9,8 +9,9 @@ import numpy as np
 
 from nearkin.learn.distinct import fingerprints
 from nearkin.tables.cells import Integers
+from nearkin.tables.columns import usable_rows
 from nearkin.tables.meaning import Roles, Rows, read_rows
-from nearkin.tables.messages import quoted
+from nearkin.tables.messages import counted, quoted, warn
 from nearkin.tables.reading import Format, Source, read_table
 from nearkin.tables.target import Target, read_target
 
@@ -94,6 +95,17 @@ def read_training(source: Source, target: str, task: str | None, options: TableO
         raise ValueError(f"the target {quoted(name)} has no value in any row of {table.name}")
     rows = read_rows(table, roles, form, name)
     rows.decisions.insert(0, decision)
+    # A row with nothing to measure would sit at the mean, and vote on every typical row.
+    usable = usable_rows(rows.columns, rows.values)[labelled]
+    if not usable.any():
+        raise ValueError(f"no labelled row of {table.name} has a value to measure")
+    if not usable.all():
+        warn(f"{table.name}: left out {counted(int((~usable).sum()), 'row')} with no usable value")
+        labelled = labelled[usable]
+    if answers.classes is not None:
+        present, codes = np.unique(answers.values[labelled], return_inverse=True)
+        answers.values[labelled] = codes
+        answers = replace(answers, classes=answers.classes[present.astype(int)])
     # Sorting by a hash forgets the file's order; shuffling then parts the identical rows.
     order = np.lexsort([answers.values[labelled], fingerprints(rows.values)[labelled]])
     shuffle = np.random.default_rng(0).permutation(len(order))
