@@ -2,6 +2,7 @@
 
 import math
 import re
+from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
 from typing import NamedTuple
 
@@ -61,6 +62,9 @@ def show_date(days: float) -> str:
 
 def parse_date(text: str) -> Date | None:
     """Read folded text such as "2024-02-01t09:30z", "1/2/24" or "feb 1, 2024"."""
+    if text[4:8:3] == "--":  # The commonest form, which Python reads several times as fast.
+        with suppress(ValueError):
+            return Date(days := days_of(datetime.fromisoformat(text.upper())), days)
     if not (match := _DATE.fullmatch(text)):
         return None
     a, b, c = match["a"], match["b"], match["c"]
