@@ -119,7 +119,9 @@ def test_ball_tree_and_pairs_match_scipy(trees):
 
 
 @pytest.mark.parametrize("cumulative", [True, False])
-@pytest.mark.parametrize("r", [0.2, [0, 0.1, 0.1, 0.4], np.linspace(0, 0.6, 50), []], ids=np.size)
+@pytest.mark.parametrize(
+    "r", [0.2, [0, 0.1, 0.1, 0.4, 0.7, 9, 9], np.linspace(0, 0.6, 50), []], ids=np.size
+)
 @pytest.mark.parametrize("mine", [None, WEIGHTS], ids=["ones", "weights"])
 @pytest.mark.parametrize("others", [None, OTHER_WEIGHTS], ids=["ones", "weights"])
 def test_count_neighbors_is_the_sum_over_pairs(monkeypatch, r, mine, others, cumulative):

@@ -20,7 +20,6 @@ Rows = NDArray[np.int64]
 _ENTRY = np.dtype([("i", np.intp), ("j", np.intp), ("v", np.float64)], align=True)
 _SPARSE_TYPES = ("dok_matrix", "dok_array", "coo_matrix", "coo_array")
 _INDEXES_KEPT = 4  # One for each p in use: more would save rebuilding, and hold more memory.
-_RADII_COUNTED = 32  # Up to here a count for each radius is quicker than binning every pair.
 _PAIRS_HELD = 1 << 21  # Pairs binned at a time, which bounds the memory of `count_neighbors`.
 
 
@@ -292,18 +291,21 @@ class KDTree:
             return self._index(p).count(points, radius, mask=self._mask)
 
         totals = np.zeros(len(edges), np.int64 if weights is None else np.float64)
-        if own is None and len(edges) <= _RADII_COUNTED:
-            inner = np.zeros(len(points), np.int64)
-            for place, outer in enumerate(map(count, edges)):
-                shell, inner = outer - inner, outer
-                totals[place] = shell.sum() if weights is None else shell @ weights
-        elif len(edges):
-            for part in _parts(count(edges[-1])):
-                hits = self._within(points[part], edges[-1], p)
-                each = None if weights is None else weights[part].repeat(np.diff(hits.offsets))
-                if each is not None and own is not None:
-                    each *= own[hits.indices]
-                totals += np.bincount(edges.searchsorted(hits.distances), each, len(edges))
+        if not (len(edges) and len(points)):
+            return totals
+        # Outer bins that hold many pairs are differences of counts, which list no pair.
+        last, inside, shell = len(edges) - 1, count(edges[-1]), np.full(1, np.inf)
+        while own is None and _counting_pays(inside.mean(), shell.mean(), last):
+            inner = count(edges[last - 1] if last else -1)
+            shell = inside - inner
+            totals[last] = shell.sum() if weights is None else shell @ weights
+            last, inside = last - 1, inner
+        for part in _parts(inside):
+            hits = self._within(points[part], edges[last], p)
+            each = None if weights is None else weights[part].repeat(np.diff(hits.offsets))
+            if each is not None and own is not None:
+                each *= own[hits.indices]
+            totals += np.bincount(edges.searchsorted(hits.distances), each, len(edges))
         return totals
 
 
@@ -336,6 +338,12 @@ def _ints(rows: Rows, size: int) -> list[int]:
     shared = len(rows) > 2 * size
     numbers: list[int] = (np.arange(size).astype(object)[rows] if shared else rows).tolist()
     return numbers
+
+
+def _counting_pays(hits: float, last_shell: float, counts_left: int) -> bool:
+    """Whether one more count is cheaper than listing a point's remaining hits."""
+    cost = 4 + 0.6 * hits ** (2 / 3)  # In listed hits; a count reads only the ball's surface.
+    return bool(hits > 0 and (last_shell > cost or hits > counts_left * cost))
 
 
 def _parts(counts: Rows) -> Iterator[slice]:
