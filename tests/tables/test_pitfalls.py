@@ -28,6 +28,12 @@ def test_namibia_and_none_are_text(write):
     assert model.predict({"country": ["NA", "ZA"]}).tolist() == ["None", "High"]
 
 
+@pytest.mark.parametrize(("other", "classes"), [("male", ["male"]), ("ZA", ["NA", "ZA"])])
+def test_na_is_no_label_in_a_file_that_writes_gaps_so(write, other, classes):
+    path = write(f"x,z,y\n1.5,NA,NA\n2.5,3.5,{other}\n4.5,1.5,{other}\n")
+    assert nearkin.fit(path, "y", k=1).classes.tolist() == classes
+
+
 @pytest.mark.filterwarnings("error")
 def test_another_spelling_is_the_same_category(penguins):
     model = nearkin.fit(penguins, "species", k=9)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from nearkin.learn import Labels, Values
 from nearkin.tables import meaning
-from nearkin.tables.cells import Floats, Reading, as_text, read_categories
+from nearkin.tables.cells import Floats, Reading, as_text, plain_numbers, read_categories
 from nearkin.tables.encoding import spread_out
 from nearkin.tables.meaning import Decision
 from nearkin.tables.messages import choose, counted, listed, quoted
@@ -65,6 +65,8 @@ def read_target(table: Table, name: str, task: str | None, form: Format) -> tupl
 
     if reading is not None and not reading.strays:  # Among numbers, NA is no class.
         cells = cells.clone().scatter(np.flatnonzero(np.isnan(reading.values)), None)
+    elif _na_is_a_gap(table, cells):
+        cells = cells.replace("NA", None)
     levels, codes, merged = read_categories(cells)
     classes = _as_given(levels, cells.dtype, table.typed)
     order = np.argsort(classes, kind="stable")
@@ -75,6 +77,16 @@ def read_target(table: Table, name: str, task: str | None, form: Format) -> tupl
         f"{meaning.say_gaps(Reading(codes), 'unlabelled row')}"
     )
     return Target(name, codes, classes[order]), Decision(name, "target", detail)
+
+
+def _na_is_a_gap(table: Table, labels: pl.Series) -> bool:
+    """A file that writes NA among its numbers means a gap by it, unless labels are such codes."""
+    if labels.dtype != pl.String or not (labels == "NA").any():
+        return False
+    if labels.str.contains("^([A-Z]{2})?$").all():
+        return False
+    texts = (cells for cells in table.frame if cells.dtype == pl.String)
+    return any((cells == "NA").any() and plain_numbers(cells) is not None for cells in texts)
 
 
 def _are_classes(name: str, reading: Reading) -> bool:
