@@ -264,9 +264,9 @@ class Index:
     @classmethod
     def from_state(cls, settings: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> Self:
         """Rebuild an index from its `state`, which is checked like any other input."""
-        settings = dict(settings)
+        settings = settings | arrays
         columns = settings.pop("columns")
-        index = cls(**settings, **arrays)
+        index = cls(**settings)
         if columns is not None and len(columns) != index.shape[1]:
             raise ValueError(f"{len(columns)} names were given for {index.shape[1]} columns")
         index.columns = None if columns is None else tuple(map(str, columns))

@@ -17,11 +17,12 @@ from nearkin.engine.simd.memory import load, load_padded, store
 from nearkin.engine.simd.tile import PANEL
 from nearkin.engine.threads import Crew, spans
 
-BLOCK_SIZE = 4096
-"""Larger blocks are cut. Small ones are skipped more often, but each costs a query a rounding."""
-_SMALLEST_CUT = 256
-"""A smaller block is cut all the same, down to this size, while it falls into distinct clumps."""
-_CLUMPED = 0.04
+_BLOCK_SIZES = (0.04, 256), (0.3, 3000), (math.inf, 16384)
+"""The largest block, by how near some sampled rows lie to another, relative to the block's width.
+
+Each block costs a query one rounding. Cuts repay that where they part clumps or twins, which bytes
+could not tell apart, and where few dimensions are filled, so that boxes rule blocks out.
+"""
 _SAMPLE = 32
 _DEEPEST = 48
 """At this depth a large block stays whole, so that the build takes a bounded number of passes."""
@@ -64,7 +65,7 @@ class _Survey(NamedTuple):
 
     centre: Floats
     unit: float
-    is_clumped: bool
+    largest_block: int
     axis: int
     cut: float
 
@@ -83,11 +84,12 @@ def _survey(points: Store, metric: Metric, rows: Ints) -> _Survey:
     offsets = (sample - ordered[:, size // 2]) * metric.stretch
     tops = np.sort(np.abs(offsets).max(axis=1))
     unit = min(max(LEVELS / (1.5 * tops[size * 3 // 4] or tops[-1] or 1.0), 2.0**-900), 2.0**900)
-    # Rows are clumped if most lie far nearer to another than the block is wide.
     products = (offsets * unit) @ (offsets * unit).T
     squares = np.sort(products.diagonal() + products.diagonal()[:, None] - 2 * products)
-    nearest, furthest = np.sort(squares[:, [min(1, size - 1), -1 - size // 8]].T)[:, size // 2]
-    return _Survey(ordered[:, size // 2].copy(), unit, nearest <= _CLUMPED**2 * furthest, axis, cut)
+    nearest, furthest = np.sort(squares[:, [min(1, size - 1), -1 - size // 16]].T)
+    closeness = math.sqrt(max(nearest[size // 16] / furthest[size // 2], 0.0))
+    largest = next((most for below, most in _BLOCK_SIZES if closeness < below), _BLOCK_SIZES[0][1])
+    return _Survey(ordered[:, size // 2].copy(), unit, largest, axis, cut)
 
 
 def _first_difference(points: Store, metric: Metric, rows: Ints) -> tuple[int, float] | None:
@@ -105,7 +107,7 @@ def _first_difference(points: Store, metric: Metric, rows: Ints) -> tuple[int, f
 def _cut(points: Store, metric: Metric, rows: Ints, depth: int) -> Iterator[tuple[_Survey, Ints]]:
     """Yield a subtree's nodes in preorder, each with its own rows, which stay in their order."""
     node = _survey(points, metric, rows)
-    if len(rows) <= (_SMALLEST_CUT if node.is_clumped else BLOCK_SIZE) or depth == _DEEPEST:
+    if len(rows) <= node.largest_block or depth == _DEEPEST:
         yield node._replace(axis=LEAF), rows
         return
     left = take(points, rows, node.axis)[:, 0] < node.cut
@@ -151,7 +153,7 @@ def aligned(shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
     size = math.prod(shape) * np.dtype(dtype).itemsize
     raw = np.zeros(size + 64, np.uint8)
     start = -raw.ctypes.data % 64
-    return raw[start : start + size].view(dtype).reshape(shape)
+    return np.ndarray(shape, dtype, raw, start)
 
 
 def padded_width(width: int) -> int:
@@ -164,7 +166,8 @@ def build_blocks(points: Store, metric: Metric, crew: Crew) -> tuple[Blocks, Sto
     padded = padded_width(width)
     with np.errstate(all="ignore"):
         cuts = list(_cut(points, metric, np.arange(count), 0))
-    nodes, unfinished, place = np.zeros(len(cuts), NODE), [], 0
+    nodes, place = np.zeros(len(cuts), NODE), 0
+    unfinished: list[int] = []
     for at, (node, rows) in enumerate(cuts):
         if at and cuts[at - 1][0].axis < 0:  # What follows a leaf is a right child.
             parent = unfinished.pop()

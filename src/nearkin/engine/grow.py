@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from nearkin.engine.distance import Floats
 from nearkin.engine.jit import inline, kernel
-from nearkin.engine.nodes import LEAF, NODE, TWINS, Nodes
+from nearkin.engine.nodes import LEAF, NODE, TWINS, Nodes, span
 from nearkin.engine.partition import (
     CHUNK,
     SAMPLED,
@@ -140,7 +140,7 @@ def _grow(plot: Plot, root: _Run, largest_leaf: int, nodes: Nodes, scratch: _Scr
             waiting -= 1
             parent = nodes[stack[waiting, 0]]
             parent.skip = count - stack[waiting, 0]
-            run = _Run(stack[waiting, 1], np.int64(parent.stop), stack[waiting, 2] + 1)
+            run = _Run(stack[waiting, 1], span(parent)[1], stack[waiting, 2] + 1)
         else:
             return count
 
@@ -189,9 +189,10 @@ def _fit_boxes(columns: NDArray[Any], nodes: Nodes, boxes: NDArray[Any], leaves:
         node, box = nodes[at], boxes[at]
         if (node.axis < 0) != leaves:
             continue
+        start, stop = span(node)
         for j in range(len(columns)):
             if leaves:
-                box[0, j], box[1, j] = extent(columns[j], np.int64(node.start), np.int64(node.stop))
+                box[0, j], box[1, j] = extent(columns[j], start, stop)
             else:
                 box[0, j] = min(boxes[at + 1, 0, j], boxes[at + node.skip, 0, j])
                 box[1, j] = max(boxes[at + 1, 1, j], boxes[at + node.skip, 1, j])

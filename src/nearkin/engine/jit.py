@@ -76,6 +76,7 @@ class kernel:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
+        self._source = _TOOLCHAIN + Path(function.__code__.co_filename).read_bytes()
         self._compiled: dict[Hashable, CompileResult] = {}
 
     def __call__(self, *args: Any) -> Any:
@@ -91,8 +92,7 @@ class kernel:
         return self._compiled[key].entry_point
 
     def _load_or_compile(self, key: Hashable, args: tuple[Any, ...]) -> CompileResult:
-        source = Path(self._function.__code__.co_filename).read_bytes()
-        stamp = hashlib.sha256(_toolchain() + source + repr(key).encode()).hexdigest()
+        stamp = hashlib.sha256(self._source + repr(key).encode()).hexdigest()
         path = _cache_folder() / f"{self._function.__name__}-{stamp[:32]}"
         if (saved := _read(path)) is not None:
             return CompileResult._rebuild(cpu_target.target_context, *pickle.loads(saved))
@@ -105,7 +105,7 @@ class kernel:
         return result
 
 
-def _describe(value: Any) -> Hashable:
+def _describe(value: Any) -> Any:
     """All that decides a value's Numba type, found far more quickly than the type."""
     if isinstance(value, np.ndarray):
         if not value.flags.c_contiguous or not value.flags.aligned:
@@ -124,14 +124,17 @@ def _numba_type(value: Any) -> Any:
     return _FixedType(int(value)) if isinstance(value, Fixed) else numba.typeof(value)
 
 
-@cache
-def _toolchain() -> bytes:
+def _digest_toolchain() -> bytes:
     """A digest of the engine's sources and of everything that turns them into machine code."""
     versions = sys.version, numba.__version__, np.__version__, LLVM_VERSION
     digest = hashlib.sha256(repr((versions, TARGET, numba.config.BOUNDSCHECK)).encode())
     for path in sorted(Path(__file__).parent.rglob("*.py")):
         digest.update(path.read_bytes())
     return digest.digest()
+
+
+# Sources are read as they are imported: later, they may no longer be the code that is running.
+_TOOLCHAIN = _digest_toolchain()
 
 
 def _cache_folder() -> Path:

@@ -1,4 +1,4 @@
-"""The nodes of a tree of cuts, and how queries find their leaves in it."""
+"""The nodes of a tree of cuts, and putting queries in the order of its leaves."""
 
 from typing import Any
 
@@ -7,41 +7,80 @@ from numpy.typing import NDArray
 
 from nearkin.engine.distance import Floats
 from nearkin.engine.jit import inline, kernel
-from nearkin.engine.simd.lanes import where
+from nearkin.engine.threads import Crew
 
 Nodes = NDArray[Any]
 
-NODE = np.dtype(
-    [("cut", "f8"), ("axis", "i4"), ("skip", "u4"), ("start", "u4"), ("stop", "u4")], align=True
-)
+NODE = np.dtype([("cut", "f8"), ("axis", "i4"), ("skip", "i4"), ("start", "i4"), ("stop", "i4")])
 """Nodes lie in preorder: the left child comes next, and the right one `skip` places on (0 if there
 is none). A node's subtree owns the places from `start` to `stop`."""
 
 # What a leaf has in place of an axis. The rows of TWINS are identical, and in row order.
 LEAF, TWINS = -1, -2
 
+_FORK = np.dtype([("cut", "f8"), ("axis", "i4"), ("node", "i4")])
 _ABREAST = 64
-"""Queries that descend together, so that their cache misses overlap."""
+"""Queries that descend together, so that their waits for memory overlap."""
+_QUERIES_A_CELL = 4
+"""Queries are sorted until about this many share a cell."""
 
 
 @inline
-def step_down(nodes: Nodes, at: int, query: Floats) -> int:
-    """The child on the query's side of the cut; a leaf stays where it is."""
-    node = nodes[at]
-    right = query[max(node.axis, 0)] >= node.cut
-    return int(at + where(right, np.int64(node.skip), node.axis >= 0))
+def span(node: Any) -> tuple[Any, Any]:
+    return np.int64(node.start), np.int64(node.stop)
+
+
+@inline
+def leaf_of(nodes: Nodes, query: Floats) -> int:
+    at = 0
+    while nodes[at].axis >= 0:
+        at += 1 if query[nodes[at].axis] < nodes[at].cut else nodes[at].skip
+    return at
 
 
 @kernel
-def tag_with_leaves(nodes: Nodes, queries: Floats, first: int, tags: NDArray[np.int64]) -> None:
-    """Tag queries from `first` on with (leaf << 32) + query: sorted, the tags are in tree order."""
-    for start in range(0, len(tags), _ABREAST):
-        stop, moving = min(start + _ABREAST, len(tags)), True
-        while moving:
-            moving = False
+def _copy_top(nodes: Nodes, forks: NDArray[Any]) -> None:
+    """Lay out the top of a tree as a heap, where fork i leads to forks 2i and 2i + 1."""
+    forks[1].node = 0
+    for at in range(1, len(forks)):
+        fork = forks[at]
+        node = nodes[fork.node]
+        fork.cut, fork.axis = node.cut, max(node.axis, 0)
+        if 2 * at < len(forks):
+            forks[2 * at].node = fork.node + (node.axis >= 0)
+            forks[2 * at + 1].node = fork.node + node.skip
+
+
+@kernel
+def _find_cells(forks: NDArray[Any], queries: Floats, cells: NDArray[np.int32]) -> None:
+    for start in range(0, len(cells), _ABREAST):
+        stop, level = min(start + _ABREAST, len(cells)), 1
+        while level < len(forks):
+            level *= 2
             for i in range(start, stop):
-                at = step_down(nodes, tags[i], queries[first + i])
-                moving |= at != tags[i]
-                tags[i] = at
-        for i in range(start, stop):
-            tags[i] = (tags[i] << 32) + first + i
+                fork = forks[cells[i]]
+                cells[i] = 2 * cells[i] + (queries[i, fork.axis] >= fork.cut)
+
+
+@kernel
+def _sort_by_cell(cells: NDArray[np.int32], starts: NDArray[np.int32], order: NDArray[Any]) -> None:
+    last, total = len(starts) - 1, 0
+    for cell in cells:
+        starts[cell & last] += 1
+    for cell in range(len(starts)):
+        starts[cell], total = total, total + starts[cell]
+    for i in range(len(cells)):
+        order[starts[cells[i] & last]] = i
+        starts[cells[i] & last] += 1
+
+
+def in_tree_order(nodes: Nodes, queries: Floats, crew: Crew) -> NDArray[np.int64]:
+    """The numbers of the queries, with those that read the same rows side by side."""
+    count = len(queries)
+    depth = max(min(count // _QUERIES_A_CELL, 2 * len(nodes)), 1).bit_length()
+    forks, cells = np.empty(1 << depth, _FORK), np.ones(count, np.int32)
+    _copy_top(nodes, forks)
+    crew.by_rows(lambda run: _find_cells(forks, queries[run], cells[run]), count, 0.7 * depth)
+    order = np.empty(count, np.int64)
+    _sort_by_cell(cells, np.zeros(len(forks), np.int32), order)
+    return order

@@ -11,20 +11,19 @@ from numpy.typing import NDArray
 
 from nearkin.engine.blocks import build_blocks, take
 from nearkin.engine.collect import (
-    MOST_OFFERED,
+    NEAREST,
     Collector,
     Ints,
     Request,
     Store,
-    new_shortlists,
     plain_request,
-    shortlist_length,
 )
 from nearkin.engine.costs import Shape
 from nearkin.engine.distance import Floats, Metric
 from nearkin.engine.grow import TUNED, Plot, fit_boxes, grow
 from nearkin.engine.jit import Fixed, kernel
-from nearkin.engine.nodes import tag_with_leaves
+from nearkin.engine.nodes import in_tree_order
+from nearkin.engine.shortlists import MOST_OFFERED, list_length, new_shortlists
 from nearkin.engine.simd.tile import HEIGHT
 from nearkin.engine.sweep import new_probes, sweep
 from nearkin.engine.threads import INLINE_NANOSECONDS, Crew, spans
@@ -54,7 +53,7 @@ def subset(points: Store, numbers: NDArray[Any]) -> Store:
 
 
 def _most_slots(wanted: int) -> int:
-    return _SHORTLIST_BYTES // (8 * shortlist_length(wanted))
+    return _SHORTLIST_BYTES // (12 * list_length(wanted))
 
 
 class Path(ABC):
@@ -110,7 +109,7 @@ class Path(ABC):
                 done(count)
             return
         crew = Crew(n_jobs)
-        order = self._order(request.queries, crew)
+        order = in_tree_order(self.structure.nodes, request.queries, crew)
         crew.map(
             lambda piece: self.run(metric, request, wanted, order[piece], crew.stop),
             self._pieces(count, wanted, crew.size),
@@ -128,28 +127,17 @@ class Path(ABC):
         scratch: Any = None,
     ) -> int:
         """Answer some queries on this thread, and count the nodes or blocks that they met."""
-        shape = self._slots(len(order), wanted), request.mode, wanted
+        shape = self._slots(len(order), wanted), wanted, request.mode == NEAREST
         kept = getattr(self._kept, "scratch", None)
         if kept is None or kept[0] != shape:
             kept = shape, new_shortlists(*shape), self._new_scratch(shape[0])
-            if kept[1].keys.size <= _KEPT_SCRATCH // len(self.metric.stretch) ** 0.5:
+            if kept[1].places.size <= _KEPT_SCRATCH // len(self.metric.stretch) ** 0.5:
                 self._kept.scratch = kept
         collector = Collector(metric, self.store, request, kept[1])
         arguments = self.structure, collector, scratch or kept[2], order, stop
         if self._compiled is None:
             self._compiled = self._search.compiled_for(*arguments)
         return self._compiled(*arguments)
-
-    def _order(self, queries: Floats, crew: Crew) -> Ints:
-        """Neighbouring queries read the same rows, so they are answered together."""
-        tags, nodes = np.zeros(len(queries), np.int64), self.structure.nodes
-        each = 2.0 * len(nodes).bit_length()
-        crew.by_rows(
-            lambda run: tag_with_leaves(nodes, queries, run.start, tags[run]), len(tags), each
-        )
-        tags.sort()
-        tags &= 0xFFFFFFFF
-        return tags
 
 
 class TreePath(Path):

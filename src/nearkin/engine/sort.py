@@ -7,18 +7,27 @@ from numpy.typing import NDArray
 
 from nearkin.engine.distance import Floats
 from nearkin.engine.jit import inline
-from nearkin.engine.simd.lanes import bits, count_bits, where
-from nearkin.engine.simd.memory import load
+from nearkin.engine.simd.lanes import cast, minimum, splat, where, where_bits
+from nearkin.engine.simd.memory import load, store
 
-RUN = 16
+_RUN = 256
 """Candidates ranked by comparing all pairs, which costs more than merging in longer runs."""
+_LANES = 16
+_STEPS = 2**31 // _RUN - 1
 
 
 class Bench(NamedTuple):
-    """Two sides, each with room for the candidates and RUN more; a pass moves them across."""
+    """Two sides, each with room for the candidates and one more; a pass moves them across."""
 
     distances: Floats
     rows: NDArray[np.int32]
+    keys: NDArray[np.int32]
+    ranks: NDArray[np.int32]
+
+
+def new_bench(length: int) -> Bench:
+    sides = np.empty((2, length + 1)), np.empty((2, length + 1), np.int32)
+    return Bench(*sides, np.empty(_RUN, np.int32), np.empty(_RUN, np.int32))
 
 
 @inline
@@ -27,15 +36,36 @@ def precedes(distance: float, row: int, other_distance: float, other_row: int) -
 
 
 @inline
-def _rank_runs(bench: Bench, count: int) -> None:
-    for start in range(0, count, RUN):
-        size = min(RUN, count - start)
-        distances, rows = load(bench.distances, (0, start), RUN), load(bench.rows, (0, start), RUN)
-        for at in range(start, start + size):
-            distance, row = bench.distances[0, at], bench.rows[0, at]
-            ahead = bits(precedes(distances, rows, distance, row)) & ((1 << size) - 1)
-            to = start + count_bits(ahead)
-            bench.distances[1, to], bench.rows[1, to] = distance, row
+def _rank(bench: Bench, start: int, size: int, top: float) -> None:
+    """Rank a run by distances cut to 23 bits; positions in the low bits make the keys distinct."""
+    scale = _STEPS / top
+    for first in range(0, size, _LANES):
+        # Filled lane by lane: a vector load would wait for all the scalar stores before it.
+        keys = splat(np.int32(0), _LANES)
+        for at in range(first, min(first + _LANES, size)):
+            steps = cast(minimum(bench.distances[0, start + at] * scale, _STEPS), np.int64)
+            keys = where_bits(~(1 << (at - first)), keys, steps * _RUN + at)
+        store(bench.keys, first, keys)
+    for first in range(0, size, _LANES):
+        keys, ranks = load(bench.keys, first, _LANES), splat(np.int32(0), _LANES)
+        for at in range(size):
+            ranks = where(keys > bench.keys[at], ranks + 1, ranks)
+        store(bench.ranks, first, ranks)
+
+
+@inline
+def _sort_run(bench: Bench, start: int, size: int, top: float) -> None:
+    _rank(bench, start, size, top)
+    distances, rows = bench.distances[1], bench.rows[1]
+    for at in range(size):
+        to = start + bench.ranks[at]
+        distances[to], rows[to] = bench.distances[0, start + at], bench.rows[0, start + at]
+    for at in range(start + 1, start + size):  # Only ties and near ties are still out of order.
+        distance, row, to = distances[at], rows[at], at
+        while to > start and precedes(distance, row, distances[to - 1], rows[to - 1]):
+            distances[to], rows[to] = distances[to - 1], rows[to - 1]
+            to -= 1
+            distances[to], rows[to] = distance, row
 
 
 @inline
@@ -53,12 +83,16 @@ def _merge_runs(bench: Bench, side: int, count: int, run: int) -> None:
 
 
 @inline
-def sort(bench: Bench, count: int) -> int:
-    """Sort the first `count` candidates of side 0, and return the side where they end up."""
+def sort(bench: Bench, count: int, top: float) -> int:
+    """Sort the first `count` candidates of side 0, and return the side where they end up.
+
+    `top` is the largest distance; any other positive number would be slower, but as right.
+    """
     if count < 2:
         return 0
-    _rank_runs(bench, count)
-    side, run = 1, RUN
+    for start in range(0, count, _RUN):
+        _sort_run(bench, start, min(_RUN, count - start), top)
+    side, run = 1, _RUN
     while run < count:
         _merge_runs(bench, side, count, run)
         side, run = 1 - side, 2 * run

@@ -11,11 +11,13 @@ from nearkin.engine.collect import (
     Collector,
     Ints,
     begin,
-    is_full,
     offer,
+    preview,
     screen,
     settle,
+    tighten,
     twins_needed,
+    wants_preview,
 )
 from nearkin.engine.distance import (
     CHEBYSHEV,
@@ -29,8 +31,9 @@ from nearkin.engine.distance import (
     level,
 )
 from nearkin.engine.jit import choice, inline, kernel
-from nearkin.engine.nodes import TWINS, step_down
+from nearkin.engine.nodes import TWINS, leaf_of, span
 from nearkin.engine.rounding import ETA, OFFSET, Rounded, apart, centred, seen_from_afar, to_bytes
+from nearkin.engine.shortlists import is_full
 from nearkin.engine.simd import tile
 from nearkin.engine.simd.emit import Lanes
 from nearkin.engine.simd.lanes import (
@@ -41,6 +44,8 @@ from nearkin.engine.simd.lanes import (
     lane_numbers,
     lowest_bit,
     maximum,
+    minimum,
+    splat,
 )
 from nearkin.engine.simd.memory import is_set, load
 from nearkin.engine.simd.tile import HEIGHT, PANEL, QUERY_LEVELS
@@ -112,8 +117,8 @@ def _unit(collector: Collector, block: Any) -> float:
 def _aim(collector: Collector, block: Any, probe: Any) -> None:
     """Bring a probe's reach up to date with its query's bound."""
     bound = max(collector.lists.bounds[probe.slot], 0.0)
-    span = length(collector.metric.filter, bound, 0.0) * _unit(collector, block)
-    probe.reach = (span + probe.error) * (1.0 + ETA)
+    reach = length(collector.metric.filter, bound, 0.0) * _unit(collector, block)
+    probe.reach = (reach + probe.error) * (1.0 + ETA)
 
 
 @inline
@@ -166,25 +171,50 @@ def _may_pass(collector: Collector, rows: Rounded, probe: Any, sums: Lanes) -> b
 
 
 @inline
-def _offer_group(
-    scan: Blocks, collector: Collector, block: Any, probe: Any, first: int, sums: Lanes, live: int
-) -> None:
-    """Offer the live rows among _GROUP from place `first`, with limits on their filter values."""
-    norm, panel, lane = collector.metric.filter, first // PANEL, first % PANEL
-    rows = Rounded(
-        load(scan.facts, (panel, 0, lane), _GROUP),
-        load(scan.facts, (panel, 1, lane), _GROUP),
-        load(scan.facts, (panel, 2, lane), _GROUP),
-        load(scan.facts, (panel, 3, lane), _GROUP),
-    )
+def _limits(
+    collector: Collector, block: Any, rows: Rounded, probe: Any, sums: Lanes
+) -> tuple[Lanes, Lanes]:
+    """Lower and upper limits on the rows' filter values."""
+    norm = collector.metric.filter
     low, high = apart(norm, cast(sums, np.float32), rows, probe)
     errors, inverse = rows.error + probe.error, 1.0 / _unit(collector, block)
     low = maximum(length(norm, maximum(low, 0.0), 0.0) * (1.0 - ETA) - errors, 0.0)
     high = (length(norm, maximum(high, 0.0), 0.0) + errors) * (1.0 + ETA)
     if collector.metric.periodic != 0:  # Folded coordinates give no upper limit.
         high = high + math.inf
-    lowers = level(norm, cast(low, np.float64) * inverse)
-    uppers = level(norm, cast(high, np.float64) * inverse)
+    return level(norm, cast(low, np.float64) * inverse), level(
+        norm, cast(high, np.float64) * inverse
+    )
+
+
+@inline
+def _preview_strip(
+    scan: Blocks, collector: Collector, block: Any, probe: Any, sums: Any, start: int, stop: int
+) -> None:
+    """With no bound yet, every row would pass. The best row in each lane gives a good one."""
+    best = splat(math.inf, PANEL)
+    for step in range((stop - start) // PANEL):
+        rows = _panel(scan.facts, start // PANEL + step)
+        best = minimum(
+            best, _limits(collector, block, rows, probe, load(sums, step * PANEL, PANEL))[1]
+        )
+    preview(collector, probe.slot, best, PANEL)
+    _aim(collector, block, probe)
+
+
+@inline
+def _offer_group(
+    scan: Blocks, collector: Collector, block: Any, probe: Any, first: int, sums: Lanes, live: int
+) -> None:
+    """Offer the live rows among _GROUP from place `first`, with limits on their filter values."""
+    panel, lane = first // PANEL, first % PANEL
+    rows = Rounded(
+        load(scan.facts, (panel, 0, lane), _GROUP),
+        load(scan.facts, (panel, 1, lane), _GROUP),
+        load(scan.facts, (panel, 2, lane), _GROUP),
+        load(scan.facts, (panel, 3, lane), _GROUP),
+    )
+    lowers, uppers = _limits(collector, block, rows, probe, sums)
     live = screen(collector, probe.slot, first, live)
     offer(collector, probe.slot, lowers, uppers, lane_numbers(_GROUP) + first, live)
 
@@ -201,7 +231,7 @@ def _sweep_strip(
     stop: int,
 ) -> None:
     """Filter the places from `start` to `stop` for `height` probes, and offer what passes."""
-    busy, sums = 0, probes.sums
+    busy, offered, sums = 0, 0, probes.sums
     for step in range((stop - start + PANEL - 1) // PANEL):
         panel = start // PANEL + step
         _tile(collector.metric.filter, scan.codes, panel, probes, first, height > 1, step * PANEL)
@@ -211,6 +241,9 @@ def _sweep_strip(
             busy |= _may_pass(collector, rows, probes.probes[first + i], results) << (
                 step * _STRIP + i
             )
+    for i in range(height):
+        if wants_preview(collector, probes.probes[first + i].slot, PANEL):
+            _preview_strip(scan, collector, block, probes.probes[first + i], sums[i], start, stop)
     while busy:
         step, i = lowest_bit(busy) // _STRIP, lowest_bit(busy) % _STRIP
         busy &= busy - 1
@@ -236,8 +269,13 @@ def _sweep_strip(
                 load(sums, (i, step * PANEL + lane), _GROUP),
                 group,
             )
-            if is_full(collector, probe.slot):
+            if is_full(collector.lists, probe.slot):
                 settle(collector, probe.slot, False)
+                _aim(collector, block, probe)
+        offered |= 1 << i
+    while offered:
+        probe, offered = probes.probes[first + lowest_bit(offered)], offered & (offered - 1)
+        tighten(collector, probe.slot)
         _aim(collector, block, probe)
 
 
@@ -247,7 +285,7 @@ def _sweep_block(
 ) -> None:
     block = scan.blocks[number]
     node = scan.nodes[block.node]
-    start, stop = np.int64(node.start), np.int64(node.stop)
+    start, stop = span(node)
     if node.axis == TWINS:
         needed = 0
         for at in range(active):
@@ -280,10 +318,7 @@ def sweep(scan: Blocks, collector: Collector, probes: Probes, order: Ints, stop:
     queries, bounds, met = collector.request.queries, collector.lists.bounds, 0
     for slot in range(len(order)):
         begin(collector, slot, order[slot])
-        home = 0
-        while scan.nodes[home].axis >= 0:
-            home = step_down(scan.nodes, home, queries[order[slot]])
-        probes.homes[slot] = home
+        probes.homes[slot] = leaf_of(scan.nodes, queries[order[slot]])
     # Each query meets its own block first, for a bound that rules out others by their boxes.
     for turn in range(2 * len(scan.blocks)):
         if is_set(stop):

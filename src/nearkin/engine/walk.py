@@ -5,7 +5,6 @@ the nodes that it would meet alone, near side first; the packet shares the branc
 """
 
 import math
-import sys
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,15 +12,14 @@ from numpy.typing import NDArray
 
 from nearkin.engine.collect import (
     COUNT,
-    MOST_OFFERED,
     Collector,
     Ints,
     begin,
-    is_full,
     offer,
     screen,
     screens,
     settle,
+    tighten,
     twins_needed,
 )
 from nearkin.engine.distance import (
@@ -34,9 +32,10 @@ from nearkin.engine.distance import (
 )
 from nearkin.engine.grow import DEEPEST
 from nearkin.engine.jit import inline, kernel
-from nearkin.engine.nodes import TWINS, Nodes
-from nearkin.engine.simd.lanes import bits, cast, count_bits, lane_numbers, lowest_bit, splat, where
-from nearkin.engine.simd.memory import is_set, load, load_padded, prefetch
+from nearkin.engine.nodes import TWINS, Nodes, span
+from nearkin.engine.shortlists import MOST_OFFERED, is_full
+from nearkin.engine.simd.lanes import bits, cast, count_bits, lane_numbers, lowest_bit, splat
+from nearkin.engine.simd.memory import is_set, load, prefetch
 
 LEAF_SIZE = MOST_OFFERED
 """The default: a leaf is one vector pass. Smaller ones cost more branches than they save rows."""
@@ -46,8 +45,7 @@ PACKET = 32
 _FEW_COLUMNS = 4
 """Up to here, reading a near leaf costs less than testing its box first."""
 
-_LARGEST = sys.float_info.max
-_SIDE = np.dtype([("parent", "i8"), ("child", "i8"), ("live", "i8")])
+_SIDE = np.dtype([("parent", "i8"), ("child", "i8"), ("near", "i8"), ("far", "i8")])
 
 
 class Tree(NamedTuple):
@@ -74,7 +72,7 @@ def new_trail(width: int, visits: int) -> Trail:
 
 
 @inline
-def _offer_places(collector: Collector, trail: Trail, slot: int, first: int, count: int) -> None:
+def _offer_places(collector: Collector, trail: Trail, slot: int, first: int, count: int) -> bool:
     """Offer up to MOST_OFFERED rows. Their filter values are as good as exact."""
     metric, columns = collector.metric, collector.store.values
     levels = splat(0.0, MOST_OFFERED)
@@ -83,18 +81,20 @@ def _offer_places(collector: Collector, trail: Trail, slot: int, first: int, cou
         gaps = gap_to_point(metric.periodic, metric.periods[j], points, trail.columns[j, slot])
         levels = accumulate(metric.filter, levels, gaps * metric.stretch[j])
     live = bits(levels <= collector.lists.bounds[slot]) & ((1 << count) - 1)
-    if live:
+    if live or len(columns) <= _FEW_COLUMNS:
         live = screen(collector, slot, first, live)
         offer(collector, slot, levels, levels, lane_numbers(MOST_OFFERED) + first, live)
+    return bool(live)
 
 
 @inline
 def _offer_own_rows(collector: Collector, trail: Trail, node: Any, live: int) -> None:
     """Offer each live query a leaf's rows, or a textbook node's median."""
-    first, stop = np.int64(node.start), np.int64(node.stop)
+    first, stop = span(node)
     if node.axis >= 0:
         first = (first + stop) >> 1
         stop = first + 1
+    offered = 0
     prefetch(collector.store.rows, first)
     prefetch(collector.store.rows, stop - 1)
     while live:
@@ -103,30 +103,46 @@ def _offer_own_rows(collector: Collector, trail: Trail, node: Any, live: int) ->
         if node.axis == TWINS:
             last = first + twins_needed(collector, slot, first, stop - first)
         while place < last:
-            _offer_places(collector, trail, slot, place, min(last - place, MOST_OFFERED))
+            offered |= (
+                _offer_places(collector, trail, slot, place, min(last - place, MOST_OFFERED))
+                << slot
+            )
             place += MOST_OFFERED
-            if is_full(collector, slot):
+            if is_full(collector.lists, slot):
                 settle(collector, slot, False)
+    while offered:
+        tighten(collector, lowest_bit(offered))
+        offered &= offered - 1
 
 
 @inline
-def _reach_side(tree: Tree, collector: Collector, trail: Trail, side: Any) -> tuple[int, int]:
-    """The side's queries that lie on it, and those whose bounds reach it over the parent's cut."""
-    metric, node, is_left = collector.metric, tree.nodes[side.parent], side.child == side.parent + 1
-    period = metric.periods[node.axis]
-    low, high = (0.0, period) if period < math.inf else (-_LARGEST, _LARGEST)
-    low, high = where(is_left, low, node.cut), where(is_left, node.cut, high)
-    at = load(trail.columns, (node.axis, 0), PACKET)
-    gaps = gap_to_interval(metric.periodic, period, low, high, at)
+def _reach_side(tree: Tree, collector: Collector, trail: Trail, side: Any) -> int:
+    """Of the queries on the far side of the parent's cut, those whose bounds reach over it."""
+    metric, node = collector.metric, tree.nodes[side.parent]
+    at, period = load(trail.columns, (node.axis, 0), PACKET), metric.periods[node.axis]
+    gaps = at - node.cut
+    if metric.periodic != 0 and period < math.inf:
+        low, high = (0.0, node.cut) if side.child == side.parent + 1 else (node.cut, period)
+        gaps = gap_to_interval(metric.periodic, period, low, high, at)
     levels = term(metric.filter, gaps * metric.stretch[node.axis], 0.0)
-    near = side.live & bits(levels == 0.0)
-    return near, (side.live ^ near) & bits(levels <= load_padded(collector.lists.bounds, 0, PACKET))
+    return int(side.far & bits(levels <= load(collector.lists.bounds, 0, PACKET)))
 
 
 @inline
-def _reach_box(tree: Tree, collector: Collector, at: int, live: int, counting: bool) -> int:
+def _reach_box(
+    tree: Tree, collector: Collector, trail: Trail, at: int, live: int, counting: bool
+) -> int:
     """The live queries that must look inside a node's box. A count takes a box in range whole."""
     metric, lists, node, kept = collector.metric, collector.lists, tree.nodes[at], 0
+    if live and not counting and len(trail.columns) <= _FEW_COLUMNS:
+        levels = splat(0.0, PACKET)
+        for j in range(len(trail.columns)):
+            low, high = np.float64(tree.boxes[at, 0, j]), np.float64(tree.boxes[at, 1, j])
+            gaps = gap_to_interval(
+                metric.periodic, metric.periods[j], low, high, load(trail.columns, (j, 0), PACKET)
+            )
+            levels = accumulate(metric.filter, levels, gaps * metric.stretch[j])
+        return int(live & bits(levels <= load(lists.bounds, 0, PACKET)))
     while live:
         slot, live = lowest_bit(live), live & (live - 1)
         query = collector.request.queries[lists.slots[slot].query]
@@ -138,10 +154,10 @@ def _reach_box(tree: Tree, collector: Collector, at: int, live: int, counting: b
 
 
 @inline
-def _push(trail: Trail, depth: int, parent: int, child: int, live: int) -> int:
+def _push(trail: Trail, depth: int, parent: int, child: int, near: int, far: int) -> int:
     side = trail.sides[depth]
-    side.parent, side.child, side.live = parent, child, live
-    return depth + (live != 0)
+    side.parent, side.child, side.near, side.far = parent, child, near, far
+    return depth + ((near | far) != 0)
 
 
 @inline
@@ -154,12 +170,12 @@ def _walk(tree: Tree, collector: Collector, trail: Trail, live: int) -> int:
         far = 0
         if not live:
             depth -= 1
-            at = trail.sides[depth].child
-            live, far = _reach_side(tree, collector, trail, trail.sides[depth])
+            side = trail.sides[depth]
+            at, live, far = side.child, side.near, _reach_side(tree, collector, trail, side)
         node = tree.nodes[at]
         if counting or (wide and node.axis < 0):
             live, far = 0, live | far
-        live |= far if textbook else _reach_box(tree, collector, at, far, counting)
+        live |= far if textbook else _reach_box(tree, collector, trail, at, far, counting)
         if not live:
             continue
         if visits < len(trail.visited):
@@ -172,10 +188,10 @@ def _walk(tree: Tree, collector: Collector, trail: Trail, live: int) -> int:
             continue
         # The left goes first to those that lie there, then the right to all, then the left again.
         lefts = live & bits(load(trail.columns, (node.axis, 0), PACKET) < node.cut)
-        depth = _push(trail, depth, at, at + 1, live ^ lefts)
+        depth = _push(trail, depth, at, at + 1, 0, live ^ lefts)
         live = live if node.skip else 0
         if lefts:
-            depth = _push(trail, depth, at, at + node.skip, live)
+            depth = _push(trail, depth, at, at + node.skip, live & ~lefts, live & lefts)
             at, live = at + 1, lefts
         else:
             at += node.skip
@@ -196,11 +212,11 @@ def walk(tree: Tree, collector: Collector, trail: Trail, order: Ints, stop: Any)
             for j in range(len(trail.columns)):
                 trail.columns[j, slot] = request.queries[query, j]
             # Queries and answers are scattered in memory, so they are sent for early.
-            prefetch(request.queries, (order[min(first + size + slot, len(order) - 1)], 0))
             for at in query * request.k, query * request.k + request.k - 1:
                 prefetch(request.distances, at)
                 prefetch(request.indices, at)
         visits += _walk(tree, collector, trail, (1 << count) - 1)
         for slot in range(count):
+            prefetch(request.queries, (order[min(first + size + slot, len(order) - 1)], 0))
             settle(collector, slot, True)
     return visits

@@ -162,37 +162,6 @@ def shift_in(emit: Emitter, before: Value, lanes: Value) -> Any:
     return emit.pick(before.ir, range(count - 1, 2 * count - 1), lanes.ir)
 
 
-def _exchange(emit: Emitter, lanes: Any, partner: int) -> Any:
-    """Order each pair of lanes whose numbers differ by the bits of `partner`."""
-    numbers = range(lanes.type.count)
-    other = emit.pick(lanes, (lane ^ partner for lane in numbers))
-    low, high = _extreme(emit, "<", lanes, other), _extreme(emit, ">", lanes, other)
-    return emit.pick(low, (lane + len(numbers) * (lane ^ partner < lane) for lane in numbers), high)
-
-
-def _sort_bitonic(emit: Emitter, lanes: Any, run: int) -> Any:
-    while run := run // 2:
-        lanes = _exchange(emit, lanes, run)
-    return lanes
-
-
-@operation(lambda ordered, more: ordered)
-def keep_smallest(emit: Emitter, ordered: Value, more: Value) -> Any:
-    """The smallest of a sorted vector and any other, sorted: Batcher's bitonic network."""
-    count = ordered.kind.count
-    runs = []
-    for first in range(0, more.kind.count, count):
-        part = emit.pick(more.ir, range(first, first + count))
-        for stage in range(count.bit_length() - 1):
-            part = _sort_bitonic(emit, _exchange(emit, part, (2 << stage) - 1), 1 << stage)
-        runs.append(part)
-    kept = ordered.ir
-    for part in runs:
-        smaller = _extreme(emit, "<", kept, emit.pick(part, reversed(range(count))))
-        kept = _sort_bitonic(emit, smaller, count)
-    return kept
-
-
 @operation(lambda chosen, a, b: a)
 def where_bits(emit: Emitter, chosen: Value, a: Value, b: Value) -> Any:
     """The lanes of `a` whose bits are set, and `b` in the others."""

@@ -18,9 +18,10 @@ from numba.core import cgutils
 from nearkin.engine.simd.emit import I8, I16, I32, I64, Emitter, Value, operation
 from nearkin.engine.simd.target import AVX2, AVX512, REGISTER, VNNI
 
-# HEIGHT x PANEL sums fill three quarters of the vector registers.
+PANEL = 64
 HEIGHT = 6
-PANEL = 64 if AVX512 else 16
+_PART = PANEL if AVX512 else 16
+"""Rows done at once: HEIGHT x _PART sums fill three quarters of the vector registers."""
 
 QUERY_LEVELS = 63 if (AVX512 or AVX2) and not VNNI else 127
 """The largest query byte for `sum_products`: without VNNI, two products must fit 16 bits."""
@@ -73,10 +74,9 @@ def _largest_byte(emit: Emitter, words: Any) -> Any:
 
 
 def _tile(step: Callable[..., Any], finish: Callable[..., Any] = lambda emit, sums: sums) -> Any:
-    @operation(lambda *_: types.none)
-    def tile(emit: Emitter, *arguments: Value) -> None:
+    def do_part(emit: Emitter, part: Any, *arguments: Value) -> None:
         rows, panel, queries, starts, first, height, sums, at = arguments
-        vectors = range(0, PANEL, _WORDS.count)
+        vectors = [emit.add(part, I64(row)) for row in range(0, _PART, _WORDS.count)]
 
         def spread(array: Value, query: int, *index: Any) -> Any:
             word = emit.read(array, [emit.add(emit.integer(first), I64(query)), *index], _ONE_WORD)
@@ -89,13 +89,20 @@ def _tile(step: Callable[..., Any], finish: Callable[..., Any] = lambda emit, su
         }
         with cgutils.for_range(emit.builder, emit.extent(rows, 1)) as loop:
             word = [emit.integer(panel), loop.index]
-            codes = {row: emit.read(rows, [*word, I64(4 * row)], _BYTES) for row in vectors}
+            codes = {
+                row: emit.read(rows, [*word, emit.mul(row, I64(4))], _BYTES) for row in vectors
+            }
             for (query, row), total in held.items():
                 asked = emit.bitcast(spread(queries, query, emit.mul(loop.index, I64(4))), _BYTES)
                 emit.store(step(emit, emit.load(total), codes[row], asked), total)
         for (query, row), total in held.items():
-            index = [I64(query), emit.add(emit.integer(at), I64(row))]
+            index = [I64(query), emit.add(emit.integer(at), row)]
             emit.write(sums, index, finish(emit, emit.load(total)))
+
+    @operation(lambda *_: types.none)
+    def tile(emit: Emitter, *arguments: Value) -> None:
+        with cgutils.for_range(emit.builder, I64(PANEL // _PART)) as loop:
+            do_part(emit, emit.mul(loop.index, I64(_PART)), *arguments)
 
     return tile
 

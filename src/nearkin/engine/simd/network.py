@@ -1,0 +1,39 @@
+"""Sorting the lanes of integer vectors, with Batcher's bitonic network."""
+
+from typing import Any
+
+from nearkin.engine.simd.emit import Emitter, Value, operation
+
+
+def _exchange(emit: Emitter, lanes: Any, partner: int) -> Any:
+    """Order each pair of lanes whose numbers differ by the bits of `partner`."""
+    numbers = range(lanes.type.count)
+    other = emit.pick(lanes, (lane ^ partner for lane in numbers))
+    low, high = emit.elementwise("smin", lanes, other), emit.elementwise("smax", lanes, other)
+    return emit.pick(low, (lane + len(numbers) * (lane ^ partner < lane) for lane in numbers), high)
+
+
+def _sort_bitonic(emit: Emitter, lanes: Any, run: int) -> Any:
+    while run := run // 2:
+        lanes = _exchange(emit, lanes, run)
+    return lanes
+
+
+@operation(lambda lanes: lanes)
+def sort_lanes(emit: Emitter, lanes: Value) -> Any:
+    ordered = lanes.ir
+    for stage in range(lanes.kind.count.bit_length() - 1):
+        ordered = _sort_bitonic(emit, _exchange(emit, ordered, (2 << stage) - 1), 1 << stage)
+    return ordered
+
+
+def _half(extreme: str) -> Any:
+    def merge(emit: Emitter, a: Value, b: Value) -> Any:
+        backwards = emit.pick(b.ir, reversed(range(b.kind.count)))
+        return _sort_bitonic(emit, emit.elementwise(extreme, a.ir, backwards), b.kind.count)
+
+    return operation(lambda a, b: a)(merge)
+
+
+# The two halves, each sorted, of two sorted vectors merged.
+lower_half, upper_half = _half("smin"), _half("smax")
