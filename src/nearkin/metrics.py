@@ -133,7 +133,7 @@ class Space:
                 wrapped = np.where(np.isinf(self._periods), rows, rows % self._periods)
             return np.where(wrapped < self._periods, wrapped, 0.0)  # -1e-18 rounds up to the edge
         if self._matrix is not None:
-            out = np.zeros((len(rows), self._matrix.shape[1]))
+            out = np.empty((len(rows), self._matrix.shape[1]))
             maps.transform(rows, self._centre, self._matrix, out)
             if not np.isfinite(out).all():
                 raise ValueError(f"{what} overflows float64 when multiplied by VI; rescale them")

@@ -214,8 +214,10 @@ def exact(metric: Metric, row: Row, query: Floats) -> float:
         return top * float(length(norm, total, metric.p))
     if metric.form == ARC:
         return 2.0 * math.asin(min(0.5 * top * math.sqrt(total), 1.0)) / metric.divisor
-    if metric.form == COSINE and abs(total - 1.0) < MARGIN and _has_one_zero_vector(row, query):
-        return 1.0
+    if metric.form == COSINE:
+        if abs(total - 1.0) < MARGIN and _has_one_zero_vector(row, query):
+            return 1.0
+        total = min(total, 4.0) if top == 1.0 else total
     return total * top * top / metric.divisor
 
 

@@ -9,7 +9,10 @@ from numpy.typing import NDArray
 from nearkin.engine.distance import WIDTH, Floats
 from nearkin.engine.jit import kernel
 from nearkin.engine.simd.lanes import absolute, cast, fold_max, fold_sum, maximum, splat, where
-from nearkin.engine.simd.memory import load_padded
+from nearkin.engine.simd.memory import load_padded, store_first
+
+_SMALLEST = 1e-300
+"""A row with no larger value is a zero vector: the gain that it needs would overflow."""
 
 
 @kernel
@@ -40,7 +43,7 @@ def fit_frames(values: NDArray[Any], weights: Floats, centred: bool, frames: Flo
             if 1e-50 < top < 1e50:
                 gain /= math.sqrt(fold_sum(squares))
                 break
-            gain = gain / top if top > 1e-250 else 0.0
+            gain = gain / top if top > _SMALLEST else 0.0
         frames[i, 0], frames[i, 1] = shift, gain
 
 
@@ -56,9 +59,10 @@ def to_sphere(angles: Floats, radians: float, out: Floats) -> None:
 
 @kernel
 def transform(values: Floats, centre: Floats, matrix: Floats, out: Floats) -> None:
-    """Add (values - centre) @ matrix to `out`."""
+    """Write (values - centre) @ matrix."""
     for i in range(len(values)):
-        for j in range(len(matrix)):
-            offset = values[i, j] - centre[j]
-            for column in range(matrix.shape[1]):
-                out[i, column] += offset * matrix[j, column]
+        for at in range(0, out.shape[1], WIDTH):
+            totals = splat(0.0, WIDTH)
+            for j in range(len(matrix)):
+                totals = totals + load_padded(matrix, (j, at), WIDTH) * (values[i, j] - centre[j])
+            store_first(out, (i, at), totals, out.shape[1] - at)
