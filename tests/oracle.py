@@ -48,6 +48,8 @@ class Oracle:
         self.w, self.VI, self.boxsize = widen(w), widen(VI), widen(boxsize)
         if metric == "seuclidean":
             self.w = 1 / (widen(self.points).var(axis=0, ddof=1) if V is None else widen(V))
+        if metric == "mahalanobis" and VI is None:
+            self.VI = widen(np.linalg.inv(np.cov(self.points - self.points[0], rowvar=False)))
 
     def distances(self, query):
         """The distance from one point to every row."""

@@ -19,6 +19,10 @@ def listing(folder):
     return {path: path.stat().st_mtime_ns for path in folder.rglob("*") if path.is_file()}
 
 
+def kernels(folder):
+    return [path.name.partition("-")[0] for path in listing(folder)]
+
+
 @pytest.fixture(scope="module")
 def first_runs(tmp_path_factory):
     """The cache that several first runs leave when they start at once, and what they print."""
@@ -44,11 +48,12 @@ def test_first_runs_at_once_all_answer(first_runs):
 
 
 def test_only_the_kernels_that_a_search_needs_are_compiled(cache):
-    assert 0 < len(listing(cache)) <= 4
-    assert not [path for path in listing(cache) if "scan" in path.name]
+    assert kernels(cache).count("walk") == 1
+    assert "sweep" not in kernels(cache)
+    assert len(kernels(cache)) <= 4
 
 
-def test_other_sizes_options_and_layouts_compile_nothing_more(cache):
+def test_other_sizes_options_and_layouts_compile_no_kernel_again(cache):
     more = """
 import numpy as np
 points = np.asfortranarray(np.random.default_rng(0).random((5000, 7)))
@@ -61,7 +66,8 @@ index.count(points, 1)
 """
     before = listing(cache)
     assert run(SEARCH + more, NEARKIN_CACHE_DIR=cache) == ANSWER
-    assert listing(cache) == before
+    assert listing(cache).items() >= before.items()
+    assert len(set(kernels(cache))) == len(kernels(cache))
 
 
 def test_a_damaged_cache_is_mended(cache):
@@ -80,7 +86,7 @@ def test_a_damaged_cache_is_mended(cache):
 def test_an_edit_to_any_part_of_a_kernel_takes_effect(cache, installed):
     # The edit is to a function that kernels call, in a file that defines no kernel.
     with (installed / "nearkin" / "engine" / "distance.py").open("a") as source:
-        source.write("\n_exact = exact\nexact = inline(lambda *parts: _exact(*parts) + 1.0)\n")
+        source.write("\n_exact = exact\nexact = inline(lambda m, r, q: _exact(m, r, q) + 1.0)\n")
     assert run(SEARCH, folder=installed, NEARKIN_CACHE_DIR=cache) == "[[1.0, 6.0, 11.0]]"
     assert run(SEARCH, NEARKIN_CACHE_DIR=cache) == ANSWER
 

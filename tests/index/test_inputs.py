@@ -117,6 +117,25 @@ def test_one_row_of_a_frame_is_matched_by_name():
     assert_same_bits(index.query(table[NAMES[::-1]].iloc[5], k=3), index.query(TABLE[5], k=3))
 
 
+@pytest.mark.parametrize(
+    ("metric", "option"), [("euclidean", "w"), ("euclidean", "boxsize"), ("seuclidean", "V")]
+)
+def test_an_option_with_labels_is_matched_by_name(metric, option):
+    table, values = in_pandas(TABLE), pd.Series([1.0, 30.0, 900.0], NAMES)
+    found = nearkin.Index(table, metric, **{option: values[::-1]}).query(k=3)
+    assert_same_bits(found, nearkin.Index(table, metric, **{option: values.to_numpy()}).query(k=3))
+
+
+def test_columns_named_longitude_then_latitude_are_refused():
+    with pytest.raises(ValueError, match="latitude"):
+        nearkin.Index(pd.DataFrame({"lon": [2.35, 13.4], "lat": [48.8, 52.5]}), "great_circle")
+
+
+def test_hamming_refuses_whole_numbers_that_rounding_would_merge():
+    with pytest.raises(ValueError, match=r"2\*\*53"):
+        nearkin.Index([[2**60], [2**60 + 1]], "hamming")
+
+
 @frames
 def test_a_missing_column_is_named(frame):
     with pytest.raises(ValueError, match="length"):

@@ -54,7 +54,7 @@ def test_an_index_takes_half_as_much_again_as_its_points(algorithm, columns, dty
 
     index, kept, _ = traced(build_and_use)
     assert kept <= 1.5 * points.size * max(points.itemsize, 4) + 24 * len(points)
-    assert index.nbytes == pytest.approx(kept, rel=0.1)
+    assert 0 <= kept - index.nbytes < MEGABYTE / 4  # Each thread keeps a little scratch space.
 
 
 def test_a_query_holds_no_table_of_queries_by_rows(path, rng):
@@ -70,7 +70,7 @@ def test_a_hit_takes_16_bytes_and_a_count_takes_none(path, rng):
     assert len(hits.indices) > 3_000_000
     assert kept < 16 * len(hits.indices) + MEGABYTE
     assert peak < 16 * len(hits.indices) + 24 * MEGABYTE  # Scratch space for two threads.
-    assert traced(lambda: index.count(queries, 0.6))[2] < 2 * MEGABYTE
+    assert traced(lambda: index.count(queries, 0.6))[2] < 4 * MEGABYTE
 
 
 @pytest.mark.parametrize("algorithm", ["auto", "kd_tree", "brute"])

@@ -4,9 +4,9 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from nearkin.engine import threads
 
 import nearkin
+from nearkin.engine import threads
 from tests.index.programs import run
 from tests.index.promise import assert_same_bits, flat
 

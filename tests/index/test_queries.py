@@ -1,6 +1,7 @@
 """What the searches return, and what their options mean, on examples small enough to read."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import nearkin
@@ -90,11 +91,34 @@ def test_groups_are_labels_of_any_kind(line, groups):
     assert rows.tolist() == [[2, 3, 4], [2, 3, 4], [1, 0, 5], [1, 0, 5], [1, 0, 5]]
 
 
+@pytest.mark.parametrize("missing", [np.nan, None, pd.NA], ids=str)
+def test_a_row_with_no_label_is_a_group_of_its_own(line, missing):
+    rows = line.query(groups=["a", "a", missing, missing, missing]).indices
+    assert rows.ravel().tolist() == [2, 2, 3, 2, 2]
+
+
 def test_a_mask_that_allows_one_row_in_a_hundred(path, rng):
     queries, points = np.split(rng.random((30_020, 4)), [20])
     index = nearkin.Index(points, algorithm=path)
     for mask in [rng.random(len(points)) < 0.01, points[:, 0] < 0.01]:
         Oracle(points).check_query(queries, index.query(queries, k=10, mask=mask), mask=mask)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "mahalanobis"])
+@pytest.mark.parametrize("allowed", [0, 3, 300])
+def test_many_queries_under_a_narrow_mask(path, metric, allowed, rng):
+    """This is enough work for the index to search a copy of the allowed rows instead."""
+    points = rng.integers(1, 9, (30_000, 6)).astype(float)
+    mask, groups = rng.permutation(len(points)) < allowed, rng.integers(0, 2, len(points))
+    index, oracle = nearkin.Index(points, metric, algorithm=path), Oracle(points, metric)
+    sample = [*np.flatnonzero(mask)[:2], 0, 29_999]
+    for queries, options in [(points + 0.5, {}), (None, {}), (None, {"groups": groups})]:
+        answer = index.query(queries, k=5, mask=mask, **options)
+        oracle.check_query(queries, answer, mask=mask, sample=sample, **options)
+        r = answer.distances[:, 0].clip(max=1e9)
+        hits = index.query_radius(queries, r, mask=mask, **options)
+        oracle.check_radius(queries, r, hits, mask=mask, sample=sample, **options)
+        assert_same_bits([index.count(queries, r, mask=mask, **options)], [np.diff(hits.offsets)])
 
 
 def test_a_mask_is_read_afresh_at_each_call(line):

@@ -2,11 +2,17 @@
 
 import hashlib
 import json
+import os
 
+import numpy as np
 import pytest
 from llvmlite import binding
 
 import nearkin
+from nearkin.engine.jit import kernel
+from nearkin.engine.simd.lanes import fold_sum
+from nearkin.engine.simd.memory import load
+from nearkin.engine.simd.target import REGISTER
 from tests.index import hard_data as data
 from tests.index.programs import run
 from tests.index.promise import PATHS, flat
@@ -72,3 +78,20 @@ for entry in [each for each in gc.get_objects() if isinstance(each, kernel)]:
     has_arm_registers = run(program, **TARGETS["portable"]).split()
     assert len(has_arm_registers) >= 4
     assert set(has_arm_registers) == {"True"}
+
+
+@pytest.mark.every_target
+def test_the_settings_of_this_run_reach_the_kernels():
+    """Otherwise a run for another target, or with bounds checks, would prove nothing."""
+    if processor := os.environ.get("NUMBA_CPU_NAME"):
+        assert {"generic": 16, "haswell": 32}.get(processor, REGISTER) == REGISTER
+
+    @kernel
+    def read(values, first, other):
+        return fold_sum(load(values, first, 8)) + values[other]
+
+    assert read(np.ones(8), 0, 7) == 9
+    if os.environ.get("NUMBA_BOUNDSCHECK") == "1":
+        for first, other in [(1, 7), (0, 8), (0, -1)]:
+            with pytest.raises(IndexError):
+                read(np.ones(8), first, other)
