@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import nearkin
+from nearkin.engine import answer
 from tests.index import hard_data as data
 from tests.index.promise import PATHS, assert_promise, assert_same_bits, assert_self_queries, flat
 
@@ -191,3 +192,21 @@ def test_auto_changes_no_bit_whatever_the_work(columns):
     index = nearkin.Index(points)
     for m, k in [(1, 1), (600, 1), (1, 300), (600, 300), (1, 5)]:
         assert_same_bits(index.query(queries[:m], k), [part[:m, :k] for part in expected])
+
+
+def test_queries_that_are_converted_in_several_batches(monkeypatch):
+    monkeypatch.setattr(answer, "_BATCH_VALUES", 100)
+    points, queries = data.make(data.tenths, (600, 5))
+    assert_promise(points, queries, sample=SAMPLE)
+    assert_self_queries(points, np.arange(0, 600, 37))
+
+
+@every_target
+def test_one_query_with_more_hits_than_a_shortlist_holds():
+    points = np.random.default_rng(0).integers(0, 1000, (600_000, 1)).astype(float)
+    rows = np.argsort(points.ravel(), kind="stable")
+    distances = points.ravel()[rows]
+    for path in PATHS:
+        index, k = nearkin.Index(points, algorithm=path), 550_000
+        assert_same_bits(index.query([0], k), (distances[None, :k], rows[None, :k]))
+        assert_same_bits(index.query_radius([0], 999)[0], (distances, rows))
