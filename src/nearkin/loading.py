@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+import nearkin
 from nearkin import storage
 
 if TYPE_CHECKING:
@@ -17,15 +18,11 @@ def load(path: storage.StrPath) -> "Index | Model":
     """
     kind, settings, arrays = storage.read(path)
     owner: type[Index | Model]
-    # Imported here, so that loading an index never pays for the table libraries.
+    # These names are imported on first use, so loading an index never pays for table libraries.
     if kind == "index":
-        from nearkin.index import Index
-
-        owner = Index
+        owner = nearkin.Index
     elif kind == "model":
-        from nearkin.tables.model import Model
-
-        owner = Model
+        owner = nearkin.Model
     else:
         raise ValueError(
             f"{str(path)!r} holds the unknown kind {kind!r}, where 'index' or 'model' was "
