@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike, NDArray
 from nearkin import inputs, stored
 from nearkin.engine import answer
 from nearkin.engine.answer import Question
-from nearkin.engine.collect import ALL_ALLOWED, NO_INTS, NO_LIMIT
 from nearkin.engine.distance import Floats, between
 from nearkin.engine.plan import Planner, choose_layout
+from nearkin.engine.request import ALL_ALLOWED, NO_INTS, NO_LIMIT
 from nearkin.engine.threads import Crew
 from nearkin.metrics import Space
 from nearkin.progress import Progress, reporting
@@ -67,7 +67,7 @@ class Index:
     split
         "cycle" and "variance" build a textbook kd-tree, with a median row in each inner node.
     leaf_size
-        The most rows in a leaf: by default 32, or 1 in a textbook tree.
+        The most rows in a leaf: by default 64 or 128, and 1 in a textbook tree.
     n_jobs
         The number of threads; by default every usable core.
     w, V, VI, boxsize
@@ -221,6 +221,17 @@ class Index:
         with reporting(progress, question.total) as tick:
             return answer.count(self._planner, question, tick)
 
+    def pairs(self, r: float) -> NDArray[np.int64]:
+        """Each pair of rows (i, j) within `r` of each other, with i < j, in no particular order.
+
+        It needs the kd-tree. With no distances to report or sort, it is far quicker than a
+        `query_radius` of every row.
+
+        >>> Index([(0, 0), (3, 4), (9, 9)]).pairs(5)
+        array([[0, 1]])
+        """
+        return answer.pairs(self._planner, inputs.as_radii(r, "r", 1))
+
     def nearest(self, point: ArrayLike) -> Nearest:
         """The row nearest to one point, and how many nodes of the kd-tree the search visited.
 
@@ -298,8 +309,9 @@ class Index:
         )
 
         def batch(run: slice) -> Floats:
-            inputs.check_range(rows[run], "queries", space.largest, self.columns, run.start)
-            return space.embed(rows[run], "queries", run.start)
+            return stored.embedded(
+                rows[run], space, "queries", self.columns, run.start, self._planner.n_jobs
+            )
 
         return Question(
             len(rows),

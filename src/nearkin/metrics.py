@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from nearkin.engine import maps
 from nearkin.engine.distance import ARC, COSINE, PLAIN, ROOTLESS, Floats, Metric
 from nearkin.engine.gauge import new_metric
-from nearkin.engine.paths import NO_FRAMES
+from nearkin.engine.request import NO_FRAMES
 from nearkin.inputs import LARGEST, as_numbers
 
 EARTH_RADIUS = 6371.0088
@@ -76,6 +76,9 @@ class Space:
         self.is_plain = (kind.options == _MINKOWSKI or kind.p == 0) and not self.options
         self.largest = LARGEST if self.is_plain else _LARGEST_MAPPED
         """The greatest magnitude that a coordinate may have."""
+        mapping = 40 if kind.form == ARC else width * width / 8 if "VI" in kind.options else 0
+        self.nanoseconds = mapping + width * (0.5 if self.is_plain else 2)
+        """A rough time to check and embed one row."""
         self._weights: Floats | None = None
         self._periods: Floats | None = None
         self._matrix: Floats | None = None

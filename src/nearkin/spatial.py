@@ -149,13 +149,10 @@ class KDTree:
     ) -> set[tuple[int, int]] | Rows:
         """The pairs of rows (i, j), with i < j, within `r`: as a "set" or an "ndarray"."""
         _check_output_type(output_type, "set", "ndarray")
-        hits = self._index(p).query_radius(None, r)
-        first, second = _owners(hits), hits.indices
-        once = np.flatnonzero(first < second)
-        first, second = first[once], second[once]
+        pairs = self._index(p).pairs(r)
         if output_type == "set":
-            return set(zip(_ints(first, self.n), _ints(second, self.n), strict=True))
-        return np.column_stack([first, second])
+            return set(zip(_ints(pairs[:, 0], self.n), _ints(pairs[:, 1], self.n), strict=True))
+        return pairs
 
     def count_neighbors(
         self,

@@ -1,16 +1,14 @@
-"""Taking a checked copy of the caller's points, in the form that the engine stores."""
+"""Checking the caller's rows, and bringing them into the form that the engine takes."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.engine.blocks import sample_of, take
-from nearkin.engine.collect import Store
-from nearkin.engine.distance import Metric
+from nearkin.engine.distance import Floats, Metric
 from nearkin.engine.gauge import with_zero_vectors
-from nearkin.engine.paths import row_store
-from nearkin.engine.threads import Crew
+from nearkin.engine.request import Store, row_store, sample_of, take
+from nearkin.engine.threads import INLINE_NANOSECONDS, Crew
 from nearkin.inputs import Names, check_range
 from nearkin.metrics import Space
 
@@ -67,13 +65,31 @@ def as_store(values: NDArray[Any], space: Space, crew: Crew) -> Store:
         return row_store(values, np.concatenate(frames))
     if not space.moves(values):
         return row_store(values)
-    images = np.empty((count, space.embed(values[:0], "points").shape[1]))
+    return row_store(embedded(values, space, "points", None, 0, crew.n_jobs))
+
+
+def embedded(
+    rows: NDArray[Any], space: Space, what: str, names: Names | None, first: int, n_jobs: int | None
+) -> Floats:
+    """Rows from number `first` on, checked, as float64 coordinates in the kernels' space."""
+    if len(rows) * (each := space.nanoseconds) <= INLINE_NANOSECONDS:
+        check_range(rows, what, space.largest, names, first)
+        return space.embed(rows, what, first)
+    is_ready = (
+        space.is_plain
+        and rows.dtype == np.float64
+        and rows.flags.c_contiguous
+        and rows.flags.aligned
+    )
+    images = rows if is_ready else np.empty((len(rows), space.embed(rows[:0], what).shape[1]))
 
     def embed(run: slice) -> None:
-        images[run] = space.embed(values[run], "points", run.start)
+        check_range(rows[run], what, space.largest, names, first + run.start)
+        if not is_ready:
+            images[run] = space.embed(rows[run], what, first + run.start)
 
-    crew.by_rows(embed, count, 20 + 0.1 * width * width)
-    return row_store(images)
+    Crew(n_jobs).by_rows(embed, len(rows), each)
+    return images
 
 
 def metric_for(store: Store, space: Space) -> Metric:

@@ -1,23 +1,43 @@
 """Answering each kind of question, batch by batch, in no more memory than its result needs."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.engine import memory
-from nearkin.engine.collect import COUNT, NEAREST, NO_INTS, WITHIN, Ints, Request
-from nearkin.engine.distance import COSINE, Floats
+from nearkin.engine.collect import Collector
+from nearkin.engine.distance import COSINE, Floats, Metric
 from nearkin.engine.gauge import with_zero_vectors
+from nearkin.engine.paths import Path, Tick
 from nearkin.engine.plan import Planner
-from nearkin.engine.threads import spans
-
-NO_FLOATS = np.empty(0)
+from nearkin.engine.request import (
+    ALL_ALLOWED,
+    COUNT,
+    LIST,
+    NEAREST,
+    NO_FLOATS,
+    NO_INTS,
+    PAIRS,
+    WITHIN,
+    Ints,
+    Request,
+)
+from nearkin.engine.settle import Log, replay, write_pairs
+from nearkin.engine.shortlists import new_shortlists
+from nearkin.engine.threads import Crew, spans
 
 BYTES_A_HIT = 16
+
 _BATCH_VALUES = 1 << 23
 """Queries are converted and sorted this many values at a time; larger batches share more rows."""
+_USUAL_HITS = 32
+"""Stands in for k while the number of hits is not known."""
+_LOGGED_HITS = 256
+"""Room in the log for each query. With more hits, a second search costs little beside sorting."""
+_MOST_REPLAYED = 4096
+"""A log comes in short runs, and merging more hits than this from them would be slow."""
 
 
 class Question(NamedTuple):
@@ -32,27 +52,31 @@ class Question(NamedTuple):
     groups: Ints
 
 
-Tick = Callable[[int], None] | None
-"""Told of each further number of queries done."""
+class _Batch(NamedTuple):
+    run: slice
+    path: Path
+    metric: Metric
+    request: Request
 
 
-def _search(
-    planner: Planner,
-    question: Question,
-    mode: int,
-    wanted: int,
-    offsets: Ints,
-    distances: Floats,
-    indices: Ints,
-    tick: Tick,
-) -> None:
+def _runs(planner: Planner, total: int) -> list[slice]:
+    most = _BATCH_VALUES // (planner.width + 2)
+    return [slice(0, total)] if 0 < total <= most else spans(total, most)
+
+
+def _batches(
+    planner: Planner, question: Question, mode: int, k: int, distances: Floats, indices: Ints
+) -> Iterator[_Batch]:
+    """A request for each batch of the queries, with k places in the answer for each query."""
     total, batch, radii, allowed, is_self_query, groups = question
-    k, most = (wanted if mode == NEAREST else 1), _BATCH_VALUES // (planner.width + 2)
     path = None
-    for run in [slice(0, total)] if 0 < total <= most else spans(total, most):
-        queries = batch(run)
-        path = path or planner.choose(queries, total, wanted, allowed)
-        own = slice(None) if mode == WITHIN else slice(run.start * k, run.stop * k)
+    for run in _runs(planner, total):
+        queries, own = batch(run), slice(run.start * k, run.stop * k)
+        if path is None:
+            wanted = k if mode == NEAREST else _USUAL_HITS
+            path, left = planner.choose(queries, total, wanted, allowed)
+            # A self-query keeps its mask, which says whether each query's own row is there.
+            allowed = allowed if is_self_query else left
         request = Request(
             mode,
             k,
@@ -61,14 +85,14 @@ def _search(
             allowed,
             run.start if is_self_query else -1,
             groups,
-            offsets[run.start :] if run.start else offsets,
+            NO_INTS,
             distances[own],
             indices[own],
         )
-        metric = path.metric
-        if metric.form == COSINE and not queries.any(axis=1).all():
-            metric = with_zero_vectors(metric)
-        path.search(metric, request, wanted, planner.n_jobs, tick)
+        has_zeros = path.metric.form == COSINE and not queries.any(axis=1).all()
+        yield _Batch(
+            run, path, with_zero_vectors(path.metric) if has_zeros else path.metric, request
+        )
 
 
 def nearest(planner: Planner, question: Question, k: int, tick: Tick) -> tuple[Floats, Ints]:
@@ -77,34 +101,122 @@ def nearest(planner: Planner, question: Question, k: int, tick: Tick) -> tuple[F
         advice = "ask for fewer neighbours, or pass the queries in batches"
         memory.require(size, f"{k:,} neighbours for each of {question.total:,} queries", advice)
     distances, indices = np.empty(shape), np.empty(shape, np.int64)
-    _search(planner, question, NEAREST, k, NO_INTS, distances.ravel(), indices.ravel(), tick)
+    batches = _batches(planner, question, NEAREST, k, distances.ravel(), indices.ravel())
+    for _, path, metric, request in batches:
+        path.search(metric, request, k, planner.n_jobs, tick)
     return distances, indices
 
 
 def count(planner: Planner, question: Question, tick: Tick) -> Ints:
-    counts = np.zeros(question.total, np.int64)
-    _search(planner, question, COUNT, 32, NO_INTS, NO_FLOATS, counts, tick)
+    counts = np.empty(question.total, np.int64)
+    for _, path, metric, request in _batches(planner, question, COUNT, 1, NO_FLOATS, counts):
+        path.search(metric, request, _USUAL_HITS, planner.n_jobs, tick)
     return counts
+
+
+class _Piece(NamedTuple):
+    """Some queries of a batch, counted, with a log of their hits if it had room."""
+
+    order: Ints
+    hits: int
+    most: int
+    log: Log | None
+
+
+def _log(batch: _Batch, order: Ints, stop: Any, room: int) -> _Piece:
+    log = np.empty(room + 1, np.int32)
+    log[0] = 1
+    batch.path.run(batch.metric, batch.request, _USUAL_HITS, order, stop, log=log)
+    counts = batch.request.indices[order]
+    kept = log[: log[0]].copy() if log[0] > 0 else None
+    return _Piece(order, int(counts.sum()), int(counts.max()), kept)
+
+
+def _survey(batch: _Batch, n_jobs: int | None, tick: Tick, tally: list[int]) -> list[_Piece]:
+    """Count and log a batch's hits. Refuse as soon as those in the tally could not be returned."""
+
+    def work(order: Ints, stop: Any) -> _Piece:
+        piece = _log(batch, order, stop, _LOGGED_HITS * (len(order) + 16))
+        tally.append(0 if stop[0] else piece.hits)
+        if BYTES_A_HIT * (hits := sum(tally)) > memory.ALWAYS_FITS:
+            advice = "use a smaller radius, count() or query(), or pass the queries in batches"
+            memory.require(BYTES_A_HIT * hits, f"the first {hits:,} hits alone", advice)
+        return piece
+
+    return batch.path.deal(work, batch.request, _USUAL_HITS, n_jobs, tick)
+
+
+def _fill(batch: _Batch, pieces: list[_Piece], n_jobs: int | None, tick: Tick) -> None:
+    _, path, metric, request = batch
+    crew, found = Crew(n_jobs), np.zeros(len(request.queries), np.int64)
+
+    def work(piece: _Piece) -> None:
+        if piece.log is not None and piece.most <= _MOST_REPLAYED:
+            lists = new_shortlists(1, _USUAL_HITS, ranking=False)
+            replay(Collector(metric, path.store, request, lists), piece.log, found)
+        else:
+            for part in path.pieces(len(piece.order), piece.most, 1):
+                path.run(metric, request, piece.most, piece.order[part], crew.stop)
+
+    time = sum(piece.hits for piece in pieces) * (20 + path.shape.width / 2)
+    crew.map(work, pieces, time, tick and (lambda piece: tick(len(piece.order))))
 
 
 def within(planner: Planner, question: Question, tick: Tick) -> tuple[Ints, Ints, Floats]:
     """Count first: the hits can then be refused before they are made, or written in place."""
     offsets = np.zeros(question.total + 1, np.int64)
-    counts, done, next_check = offsets[1:], 0, 0
-
-    def check(more: int) -> None:
-        nonlocal done, next_check
-        done += more
-        if tick is not None:
-            tick(more)
-        if done >= min(next_check, question.total):  # Checks thin out, as each reads every count.
-            next_check, hits = done + done // 2, int(counts.sum())
-            advice = "use a smaller radius, count() or query(), or pass the queries in batches"
-            memory.require(BYTES_A_HIT * hits, f"the first {hits:,} hits alone", advice)
-
-    _search(planner, question, COUNT, 32, NO_INTS, NO_FLOATS, counts, check)
-    most = int(counts.max(initial=0))
-    np.cumsum(counts, out=counts)
+    tally: list[int] = []
+    surveyed = []
+    for batch in _batches(planner, question, LIST, 1, NO_FLOATS, offsets[1:]):
+        pieces = _survey(batch, planner.n_jobs, tick, tally)
+        if batch.run.stop < question.total:  # Only one batch of queries is held at a time.
+            batch = batch._replace(request=batch.request._replace(queries=NO_FLOATS))
+        surveyed.append((batch, pieces))
+    np.cumsum(offsets, out=offsets)
     distances, indices = np.empty(offsets[-1]), np.empty(offsets[-1], np.int64)
-    _search(planner, question, WITHIN, most, offsets, distances, indices, tick)
+    while surveyed:
+        (run, path, metric, request), pieces = surveyed.pop()
+        request = request._replace(
+            mode=WITHIN,
+            queries=request.queries if len(request.queries) else question.batch(run),
+            offsets=offsets[run.start :],
+            distances=distances,
+            indices=indices,
+        )
+        _fill(_Batch(run, path, metric, request), pieces, planner.n_jobs, tick)
     return offsets, indices, distances
+
+
+def pairs(planner: Planner, radii: Floats) -> Ints:
+    """Each pair of rows within the radius, once."""
+    tree, crew = planner.tree(), Crew(planner.n_jobs)
+    tally: list[int] = []
+    logs = []
+    for run in _runs(planner, tree.store.size):
+        queries = np.ascontiguousarray(tree.store.values[:, run].T, np.float64)
+        counts = np.empty(len(queries), np.int64)
+        request = Request(
+            PAIRS, 1, queries, radii, ALL_ALLOWED, run.start, NO_INTS, NO_INTS, NO_FLOATS, counts
+        )
+        batch = _Batch(run, tree, tree.metric, request)
+
+        def complete(piece: _Piece, batch: _Batch = batch) -> _Piece:
+            # A run in the log has two words besides its places, and at least one place.
+            return (
+                piece
+                if piece.log is not None
+                else _log(batch, piece.order, crew.stop, 3 * piece.hits)
+            )
+
+        pieces = _survey(batch, planner.n_jobs, None, tally)
+        time = sum(piece.hits for piece in pieces if piece.log is None)
+        logs += [(piece, run.start) for piece in crew.map(complete, pieces, time)]
+    ends = np.cumsum([piece.hits for piece, _ in logs])
+    found = np.empty((ends[-1], 2), np.int64)
+
+    def write(number: int) -> None:
+        piece, first = logs[number]
+        write_pairs(piece.log, tree.store.rows, first, found[ends[number] - piece.hits :])
+
+    crew.map(write, range(len(logs)), 3 * len(found))
+    return found

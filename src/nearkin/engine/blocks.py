@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.engine.collect import Ints, Store, fetch_row, numbered_row
 from nearkin.engine.distance import EUCLIDEAN, WIDTH, Floats, Metric, coordinates
 from nearkin.engine.jit import kernel
 from nearkin.engine.nodes import LEAF, NODE, TWINS, Nodes
+from nearkin.engine.request import Ints, Store, fetch_row, numbered_row, sample_of, take
 from nearkin.engine.rounding import LEVELS, OFFSET, Rounded, centred, to_bytes
 from nearkin.engine.simd.lanes import maximum, minimum
 from nearkin.engine.simd.memory import load, load_padded, store
@@ -23,7 +23,6 @@ _BLOCK_SIZES = (0.04, 256), (0.3, 3000), (math.inf, 16384)
 Each block costs a query one rounding. Cuts repay that where they part clumps or twins, which bytes
 could not tell apart, and where few dimensions are filled, so that boxes rule blocks out.
 """
-_SAMPLE = 32
 _DEEPEST = 48
 """At this depth a large block stays whole, so that the build takes a bounded number of passes."""
 
@@ -43,21 +42,6 @@ class Blocks(NamedTuple):
     """By (panel, field of Rounded, row)."""
     levels: int
     """The largest byte: lower in very many columns, so that dot products fit 32 bits."""
-
-
-def take(points: Store, rows: Ints | slice, column: int | None = None) -> Floats:
-    """The coordinates of some rows of a row-major store, in every column or in one."""
-    values = points.values[rows] if column is None else points.values[:, column][rows][:, None]
-    if len(points.frames):
-        return np.asarray((values - points.frames[rows, :1]) * points.frames[rows, 1:])
-    return values.astype(np.float64)
-
-
-def sample_of(count: int, size: int = _SAMPLE) -> Ints:
-    """Some of `count` positions. Golden-ratio steps spread evenly, and match no period in data."""
-    if count <= size:
-        return np.arange(count)
-    return (np.arange(size) * 0.6180339887498949 % 1.0 * count).astype(np.int64)
 
 
 class _Survey(NamedTuple):

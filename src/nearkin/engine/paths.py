@@ -3,33 +3,40 @@
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.engine.blocks import build_blocks, take
-from nearkin.engine.collect import (
-    NEAREST,
-    Collector,
-    Ints,
-    Request,
-    Store,
-    plain_request,
-)
+from nearkin.engine.blocks import build_blocks
+from nearkin.engine.collect import Collector
 from nearkin.engine.costs import Shape
 from nearkin.engine.distance import Floats, Metric
 from nearkin.engine.grow import TUNED, Plot, fit_boxes, grow
 from nearkin.engine.jit import Fixed, kernel
 from nearkin.engine.nodes import in_tree_order
+from nearkin.engine.request import (
+    NEAREST,
+    NO_FRAMES,
+    PAIRS,
+    Ints,
+    Request,
+    Store,
+    plain_request,
+    row_store,
+    take,
+)
+from nearkin.engine.settle import Log
 from nearkin.engine.shortlists import MOST_OFFERED, list_length, new_shortlists
 from nearkin.engine.simd.tile import HEIGHT
 from nearkin.engine.sweep import new_probes, sweep
-from nearkin.engine.threads import INLINE_NANOSECONDS, Crew, spans
-from nearkin.engine.walk import LEAF_SIZE, PACKET, Trail, Tree, new_trail, walk
+from nearkin.engine.threads import INLINE_NANOSECONDS, Crew, Result, spans
+from nearkin.engine.walk import PACKET, Trail, Tree, new_trail, usual_leaf_size, walk
 
-NO_FRAMES = np.empty((0, 2))
+Tick = Callable[[int], None] | None
+"""Told of each further number of queries done."""
+
 _NEVER = np.zeros(1, np.uint8)
 _IN_TURN = np.arange(4096)
 
@@ -39,17 +46,6 @@ _PROBE_BYTES = 1 << 22
 """A sweep takes as many queries as fit these: more share each pass, but miss the cache."""
 _KEPT_SCRATCH = 1 << 14
 """A thread keeps scratch space for this many waiting rows, to spare small calls making it."""
-
-
-def row_store(values: NDArray[Any], frames: Floats = NO_FRAMES) -> Store:
-    """Points as they are given: by row, and in no order yet."""
-    return Store(Fixed(False), len(values), values, np.empty(0, np.int32), frames)
-
-
-def subset(points: Store, numbers: NDArray[Any]) -> Store:
-    """Some rows of a row-major store, numbered afresh."""
-    frames = points.frames[numbers] if len(points.frames) else NO_FRAMES
-    return row_store(points.values.take(numbers, axis=0), frames)
 
 
 def _most_slots(wanted: int) -> int:
@@ -72,12 +68,13 @@ class Path(ABC):
     def by_row(self, crew: Crew) -> Store:
         """The points in row order."""
 
+    @staticmethod
     @abstractmethod
-    def nanoseconds(self, wanted: int) -> float:
+    def nanoseconds(shape: Shape, wanted: int) -> float:
         """A rough time for one query."""
 
     @abstractmethod
-    def _pieces(self, count: int, wanted: int, threads: int) -> list[slice]:
+    def pieces(self, count: int, wanted: int, threads: int) -> list[slice]:
         """How to deal out `count` ordered queries."""
 
     @abstractmethod
@@ -93,29 +90,32 @@ class Path(ABC):
         self.store = source._replace(size=whole.size, rows=rows)
 
     def search(
+        self, metric: Metric, request: Request, wanted: int, n_jobs: int | None, tick: Tick
+    ) -> None:
+        """Answer a request in which no query wants more than `wanted` rows."""
+        self.deal(partial(self.run, metric, request, wanted), request, wanted, n_jobs, tick)
+
+    def deal(
         self,
-        metric: Metric,
+        work: Callable[[Ints, Any], Result],
         request: Request,
         wanted: int,
         n_jobs: int | None,
-        done: Callable[[int], None] | None,
-    ) -> None:
-        """Answer a request in which no query wants more than `wanted` rows."""
+        tick: Tick,
+    ) -> list[Result]:
+        """Call `work(order, stop)` on pieces of the queries, each of which lie close together."""
         count = len(request.queries)
-        time = count * self.nanoseconds(wanted)
-        if time <= INLINE_NANOSECONDS and count <= len(_IN_TURN):
-            self.run(metric, request, wanted, _IN_TURN[:count])
-            if done is not None:
-                done(count)
-            return
+        time = count * self.nanoseconds(self.shape, wanted)
+        if time <= INLINE_NANOSECONDS and tick is None:
+            return [work(_IN_TURN[:count], _NEVER)]
         crew = Crew(n_jobs)
-        order = in_tree_order(self.structure.nodes, request.queries, crew)
-        crew.map(
-            lambda piece: self.run(metric, request, wanted, order[piece], crew.stop),
-            self._pieces(count, wanted, crew.size),
-            time,
-            done and (lambda piece: done(piece.stop - piece.start)),
-        )
+        if request.mode == PAIRS:
+            order = np.arange(count)
+        else:
+            order = in_tree_order(self.structure.nodes, request.queries, crew)
+        pieces = [order[piece] for piece in self.pieces(count, wanted, crew.size)]
+        done = tick and (lambda piece: tick(len(piece)))
+        return crew.map(lambda piece: work(piece, crew.stop), pieces, time, done)
 
     def run(
         self,
@@ -125,15 +125,18 @@ class Path(ABC):
         order: Ints,
         stop: Any = _NEVER,
         scratch: Any = None,
+        log: Log | None = None,
     ) -> int:
         """Answer some queries on this thread, and count the nodes or blocks that they met."""
-        shape = self._slots(len(order), wanted), wanted, request.mode == NEAREST
+        shape = len(order), wanted, request.mode == NEAREST
         kept = getattr(self._kept, "scratch", None)
         if kept is None or kept[0] != shape:
-            kept = shape, new_shortlists(*shape), self._new_scratch(shape[0])
-            if kept[1].places.size <= _KEPT_SCRATCH // len(self.metric.stretch) ** 0.5:
+            slots = self._slots(len(order), wanted)
+            kept = shape, new_shortlists(slots, *shape[1:]), self._new_scratch(slots)
+            if kept[1].places.size + slots * self.shape.width <= _KEPT_SCRATCH:
                 self._kept.scratch = kept
-        collector = Collector(metric, self.store, request, kept[1])
+        lists = kept[1] if log is None else kept[1]._replace(log=log)
+        collector = Collector(metric, self.store, request, lists)
         arguments = self.structure, collector, scratch or kept[2], order, stop
         if self._compiled is None:
             self._compiled = self._search.compiled_for(*arguments)
@@ -150,7 +153,7 @@ class TreePath(Path):
         metric: Metric,
         crew: Crew,
         rule: int = TUNED,
-        leaf_size: int = LEAF_SIZE,
+        leaf_size: int | None = None,
     ) -> None:
         count, width = points.values.shape
         # Vectors read past the last row. An odd stride keeps the columns in different cache sets.
@@ -164,7 +167,11 @@ class TreePath(Path):
             columns[:, run] = (take(points, run) if len(points.frames) else points.values[run]).T
 
         crew.by_rows(transpose, count, 2.0 * width)
-        nodes = grow(Plot(columns, rows, metric.stretch, rule, leaf_size), count, crew)
+        nodes = grow(
+            Plot(columns, rows, metric.stretch, rule, leaf_size or usual_leaf_size(width)),
+            count,
+            crew,
+        )
         boxes = np.empty((0, 2, width), columns.dtype)
         if rule == TUNED:
             boxes = fit_boxes(columns, nodes, crew)
@@ -182,10 +189,12 @@ class TreePath(Path):
         crew.by_rows(scatter, len(values), 10.0 + 2.0 * len(columns))
         return row_store(values)
 
-    def nanoseconds(self, wanted: int) -> float:
-        return self.shape.walk(wanted, self.shape.visits(wanted))
+    @staticmethod
+    @lru_cache
+    def nanoseconds(shape: Shape, wanted: int) -> float:
+        return shape.walk(wanted, shape.visits(wanted))
 
-    def _pieces(self, count: int, wanted: int, threads: int) -> list[slice]:
+    def pieces(self, count: int, wanted: int, threads: int) -> list[slice]:
         return spans(count, min(count // (4 * threads) + 1, 1 << 14))
 
     def _slots(self, queries: int, wanted: int) -> int:
@@ -239,10 +248,12 @@ class ScanPath(Path):
     def by_row(self, crew: Crew) -> Store:
         return self.store
 
-    def nanoseconds(self, wanted: int) -> float:
-        return self.shape.sweep(wanted, self.shape.rows)
+    @staticmethod
+    @lru_cache
+    def nanoseconds(shape: Shape, wanted: int) -> float:
+        return shape.sweep(wanted, shape.rows)
 
-    def _pieces(self, count: int, wanted: int, threads: int) -> list[slice]:
+    def pieces(self, count: int, wanted: int, threads: int) -> list[slice]:
         most = min(
             _MOST_SLOTS,
             _most_slots(wanted),

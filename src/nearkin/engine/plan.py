@@ -5,14 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.engine.blocks import sample_of
-from nearkin.engine.collect import Store
 from nearkin.engine.costs import Shape
 from nearkin.engine.distance import Floats, Metric
 from nearkin.engine.grow import CYCLE, TUNED, VARIANCE
-from nearkin.engine.paths import Path, ScanPath, TreePath, subset
+from nearkin.engine.paths import Path, ScanPath, TreePath
+from nearkin.engine.request import ALL_ALLOWED, Store, sample_of, subset
 from nearkin.engine.threads import Crew
-from nearkin.engine.walk import LEAF_SIZE
 
 _ALWAYS_TREE = 4
 _ALWAYS_SCAN = 48
@@ -32,7 +30,7 @@ class Layout(NamedTuple):
     algorithm: str
     """ "kd_tree", "brute", or "auto" if the work is to decide."""
     rule: int
-    leaf_size: int
+    leaf_size: int | None
     tree_allowed: bool
 
 
@@ -49,7 +47,7 @@ def choose_layout(algorithm: str, split: str, leaf_size: int | None, shape: Any)
         algorithm = "kd_tree"
     elif algorithm == "auto" and shape[1] > _ALWAYS_SCAN:
         algorithm = "brute"
-    leaf_size = min(leaf_size or (LEAF_SIZE if rule == TUNED else 1), shape[0])
+    leaf_size = min(leaf_size, shape[0]) if leaf_size else None if rule == TUNED else 1
     return Layout(algorithm, rule, leaf_size, tree_allowed)
 
 
@@ -99,17 +97,19 @@ class Planner:
                 self._held = held
         return held
 
-    def choose(self, queries: Floats, total: int, wanted: int, allowed: NDArray[np.bool_]) -> Path:
-        """The path for `total` queries like these, which each want so many allowed rows."""
+    def choose(
+        self, queries: Floats, total: int, wanted: int, allowed: NDArray[np.bool_]
+    ) -> tuple[Path, NDArray[np.bool_]]:
+        """The path for `total` queries like these, and the mask that it still has to apply."""
         if len(allowed) and (narrow := self._narrow(queries, total, wanted, allowed)):
-            return narrow
+            return narrow, ALL_ALLOWED if allowed.any() else allowed
         held = self._held
         if self.layout.algorithm == "auto":
             self._asked += total
             if self._asked >= self._next_review or wanted > 4 * self._reviewed_for:
                 self._next_review, self._reviewed_for = 4 * self._asked, wanted
                 held = self._held = self._review(held, queries, wanted)
-        return held if isinstance(held, Path) else self._review(held, queries, wanted)
+        return held if isinstance(held, Path) else self._review(held, queries, wanted), allowed
 
     def _review(self, held: Path | Store, queries: Floats, wanted: int) -> Path:
         """The quickest path, building included, for as many queries as have come so far."""
@@ -135,7 +135,7 @@ class Planner:
         rows, tree = self._shape.rows, held
         if not isinstance(tree, TreePath):
             points = self.by_row()
-            sample = subset(points, np.sort(sample_of(rows, max(_TRIAL_ROWS, rows // 64))))
+            sample = subset(points, np.sort(sample_of(rows, _TRIAL_ROWS)))
             tree = TreePath(sample, self.metric, Crew(1))
         trial = queries[sample_of(len(queries), _TRIAL_QUERIES)]
         visits = tree.visits(trial, min(wanted, tree.store.size)) / len(trial)
@@ -153,7 +153,7 @@ class Planner:
         points, numbers = self.by_row(), np.flatnonzero(allowed).astype(np.int32)
         numbers = numbers if len(numbers) else np.zeros(1, np.int32)
         planner = Planner(subset(points, numbers), self.metric, self.layout, Crew(self.n_jobs))
-        path = planner.choose(queries, total, min(wanted, count), allowed[:0])
+        path, _ = planner.choose(queries, total, min(wanted, count), ALL_ALLOWED)
         path.renumber(numbers, points)
         return path
 

@@ -41,6 +41,7 @@ _TALLEST_LADDER = 512
 """Each key costs k/16 steps to put on a ladder. For a larger k, only distances lower the bound."""
 _LONGEST_LIST = 1 << 18
 
+_NO_LOG = np.empty(0, np.int32)
 _SLOT = np.dtype(
     [(name, np.int64) for name in ("query", "start", "wanted", "found", "waiting", "ranked")]
     + [(name, np.float64) for name in ("radius", "sure")]
@@ -63,6 +64,7 @@ class Shortlists(NamedTuple):
     """The smallest upper limits so far, sorted. The last ladder is spare."""
     chosen: NDArray[np.int32]
     bench: Bench
+    log: NDArray[np.int32]
 
 
 def list_length(wanted: int) -> int:
@@ -83,6 +85,7 @@ def new_shortlists(slots: int, wanted: int, ranking: bool) -> Shortlists:
         np.empty((slots + 1, rungs * _RUNG), np.int32),
         np.empty(length, np.int32),
         new_bench(length),
+        _NO_LOG,
     )
 
 

@@ -9,12 +9,10 @@ from numpy.typing import NDArray
 from nearkin.engine.blocks import Blocks, aligned, padded_width
 from nearkin.engine.collect import (
     Collector,
-    Ints,
     begin,
     offer,
     preview,
     screen,
-    settle,
     tighten,
     twins_needed,
     wants_preview,
@@ -32,7 +30,9 @@ from nearkin.engine.distance import (
 )
 from nearkin.engine.jit import choice, inline, kernel
 from nearkin.engine.nodes import TWINS, leaf_of, span
+from nearkin.engine.request import Ints
 from nearkin.engine.rounding import ETA, OFFSET, Rounded, apart, centred, seen_from_afar, to_bytes
+from nearkin.engine.settle import settle
 from nearkin.engine.shortlists import is_full
 from nearkin.engine.simd import tile
 from nearkin.engine.simd.emit import Lanes

@@ -11,14 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.engine.collect import (
-    COUNT,
     Collector,
-    Ints,
     begin,
     offer,
     screen,
-    screens,
-    settle,
+    takes_boxes,
     tighten,
     twins_needed,
 )
@@ -33,19 +30,24 @@ from nearkin.engine.distance import (
 from nearkin.engine.grow import DEEPEST
 from nearkin.engine.jit import inline, kernel
 from nearkin.engine.nodes import TWINS, Nodes, span
+from nearkin.engine.request import PAIRS, Ints
+from nearkin.engine.settle import settle
 from nearkin.engine.shortlists import MOST_OFFERED, is_full
 from nearkin.engine.simd.lanes import bits, cast, count_bits, lane_numbers, lowest_bit, splat
 from nearkin.engine.simd.memory import is_set, load, prefetch
 
-LEAF_SIZE = MOST_OFFERED
-"""The default: a leaf is one vector pass. Smaller ones cost more branches than they save rows."""
 PACKET = 32
 """Queries that walk together. More would share little, and make every step wider."""
 
 _FEW_COLUMNS = 4
-"""Up to here, reading a near leaf costs less than testing its box first."""
+"""Up to here, near leaves nearly always matter, and a box is tested for a packet at once."""
 
 _SIDE = np.dtype([("parent", "i8"), ("child", "i8"), ("near", "i8"), ("far", "i8")])
+
+
+def usual_leaf_size(width: int) -> int:
+    """Smaller leaves cost more in branches than they save in rows, the more so in many columns."""
+    return 64 if width <= _FEW_COLUMNS else 128
 
 
 class Tree(NamedTuple):
@@ -164,7 +166,8 @@ def _push(trail: Trail, depth: int, parent: int, child: int, near: int, far: int
 def _walk(tree: Tree, collector: Collector, trail: Trail, live: int) -> int:
     """Search for a packet, and count the nodes that its queries visit."""
     textbook, wide = len(tree.boxes) == 0, len(trail.columns) > _FEW_COLUMNS
-    counting = collector.request.mode == COUNT and not screens(collector.request)
+    request, counting = collector.request, takes_boxes(collector)
+    passed = request.first_row + collector.lists.slots[0].query if request.mode == PAIRS else 0
     at = depth = visits = 0
     while live or depth:
         far = 0
@@ -173,6 +176,8 @@ def _walk(tree: Tree, collector: Collector, trail: Trail, live: int) -> int:
             side = trail.sides[depth]
             at, live, far = side.child, side.near, _reach_side(tree, collector, trail, side)
         node = tree.nodes[at]
+        if node.stop <= passed:
+            live = far = 0
         if counting or (wide and node.axis < 0):
             live, far = 0, live | far
         live |= far if textbook else _reach_box(tree, collector, trail, at, far, counting)

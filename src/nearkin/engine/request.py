@@ -1,0 +1,116 @@
+"""What a search is given: the stored points, and a batch of queries with room for the answers."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.engine.distance import Floats, Row
+from nearkin.engine.jit import Fixed, choice, inline
+from nearkin.engine.simd.memory import prefetch
+
+Ints = NDArray[np.int64]
+
+NEAREST = 0
+"""The k nearest rows within the radius."""
+WITHIN = 1
+"""All the rows within the radius, whose number is known."""
+COUNT = 2
+"""The number of rows within the radius."""
+LIST = 3
+"""That number, and a log of the rows' places for as long as the log has room."""
+PAIRS = 4
+"""As LIST, where the queries are the rows in a tree's order and only later places count."""
+
+NO_INTS = np.empty(0, np.int64)
+NO_FLOATS = np.empty(0)
+NO_FRAMES = np.empty((0, 2))
+NO_LIMIT = np.array([math.inf])
+ALL_ALLOWED = np.empty(0, np.bool_)
+
+
+class Store(NamedTuple):
+    """An index's points. Paths know a row by its *place* in their own order."""
+
+    by_column: Fixed
+    """Whether `values` is indexed by (column, place), rather than by (row number, column)."""
+    size: int
+    values: NDArray[Any]
+    rows: NDArray[np.int32]
+    """The row number at each place."""
+    frames: Floats
+    """Each row's shift and gain; empty if there are none."""
+
+
+class Request(NamedTuple):
+    mode: int
+    k: int
+    queries: Floats
+    radii: Floats
+    """One for all queries, or one each."""
+    allowed: NDArray[np.bool_]
+    """A flag for each row; empty if all are allowed."""
+    first_row: int
+    """In a self-query, the row number (for PAIRS, the place) of the first query; otherwise -1."""
+    groups: Ints
+    """In a self-query, each row's group; empty if each row is a group of its own."""
+    offsets: Ints
+    """For WITHIN, where each query's hits start, and end."""
+    distances: Floats
+    indices: Ints
+    """The answers, flat. From COUNT on, the modes put their counts here."""
+
+
+def plain_request(queries: Floats, k: int) -> Request:
+    found = np.empty(len(queries) * k), np.empty(len(queries) * k, np.int64)
+    return Request(NEAREST, k, queries, NO_LIMIT, ALL_ALLOWED, -1, NO_INTS, NO_INTS, *found)
+
+
+def row_store(values: NDArray[Any], frames: Floats = NO_FRAMES) -> Store:
+    """Points as they are given: by row, and in no order yet."""
+    return Store(Fixed(False), len(values), values, np.empty(0, np.int32), frames)
+
+
+def subset(points: Store, numbers: NDArray[Any]) -> Store:
+    """Some rows of a row-major store, numbered afresh."""
+    frames = points.frames[numbers] if len(points.frames) else NO_FRAMES
+    return row_store(points.values.take(numbers, axis=0), frames)
+
+
+def take(points: Store, rows: Ints | slice, column: int | None = None) -> Floats:
+    """The coordinates of some rows of a row-major store, in every column or in one."""
+    values = points.values[rows] if column is None else points.values[:, column][rows][:, None]
+    if len(points.frames):
+        return np.asarray((values - points.frames[rows, :1]) * points.frames[rows, 1:])
+    return values.astype(np.float64)
+
+
+_STEPS = np.arange(1 << 12) * 0.6180339887498949 % 1.0
+
+
+def sample_of(count: int, size: int = 32) -> Ints:
+    """Some of `count` positions. Golden-ratio steps spread evenly, and match no period in data."""
+    return np.arange(count) if count <= size else (_STEPS[:size] * count).astype(np.int64)
+
+
+@inline
+def numbered_row(points: Store, number: int) -> Row:
+    if len(points.frames):
+        return Row(points.values[number], points.frames[number, 0], points.frames[number, 1])
+    return Row(points.values[number], 0.0, 1.0)
+
+
+@inline
+def fetch_row(points: Store, place: int) -> None:
+    """Send for a row of a row-major store."""
+    for j in range(0, points.values.shape[1], 64 // points.values.itemsize):
+        prefetch(points.values, (points.rows[place], j))
+
+
+row_at = choice(
+    {
+        True: lambda by_column, points, place: Row(points.values[:, place], 0.0, 1.0),
+        False: lambda by_column, points, place: numbered_row(points, points.rows[place]),
+    }
+)

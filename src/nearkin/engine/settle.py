@@ -1,0 +1,161 @@
+"""The collector's exact half: measuring the rows that wait, and writing answers."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.engine.collect import SURE, Collector, begin, bound_at, counts_own_row, tighten
+from nearkin.engine.distance import Floats, exact
+from nearkin.engine.jit import choice, inline, kernel
+from nearkin.engine.request import COUNT, LIST, Ints, Request, fetch_row, row_at
+from nearkin.engine.shortlists import INFINITE_KEY, kth_smallest, sift
+from nearkin.engine.simd.lanes import cast, maximum, minimum
+from nearkin.engine.sort import precedes, sort
+
+Log = NDArray[np.int32]
+"""The length in use, or -1 after an overflow; then runs of: a query, a count, that many places."""
+
+_SIFT, _BEST, _REST = range(3)
+_LOOKAHEAD = 6
+"""Rows fetched ahead of the one being measured."""
+
+_fetch = choice(
+    {
+        True: lambda by_column, points, place: None,
+        False: lambda by_column, points, place: fetch_row(points, place),
+    }
+)
+
+
+@inline
+def _measure(collector: Collector, slot: Any, places: Any, barred: int) -> tuple[int, float]:
+    """Keep the places that are in range, and put their rows on the bench with their distances.
+
+    Return their count, and about the largest distance.
+    """
+    points, bench = collector.store, collector.lists.bench
+    query, radius, count, top = collector.request.queries[slot.query], slot.radius, 0, 0.0
+    for at in range(min(len(places), _LOOKAHEAD)):
+        _fetch(points.by_column, points, places[at])
+    for at in range(len(places)):
+        if at + _LOOKAHEAD < len(places):
+            _fetch(points.by_column, points, places[at + _LOOKAHEAD])
+        place = places[at]
+        distance = exact(collector.metric, row_at(points.by_column, points, place), query)
+        bench.distances[0, count], bench.rows[0, count] = distance, points.rows[place]
+        places[count] = place
+        count += (distance <= radius) & (points.rows[place] != barred)
+        top = maximum(top, distance)
+    return count, minimum(top, radius)
+
+
+@inline
+def _merge(request: Request, slot: Any, distances: Floats, rows: Any, count: int) -> None:
+    """Merge sorted candidates into the answer, from the back, and keep as many as are wanted."""
+    start, old = slot.start, slot.start + slot.found - 1
+    stop, new = start + slot.wanted, min(count, slot.wanted)
+    slot.found = min(slot.found + count, slot.wanted)
+    while new and old >= start:
+        to, distance, row = old + new, distances[new - 1], cast(rows[new - 1], np.int64)
+        if precedes(distance, row, request.distances[old], request.indices[old]):
+            distance, row = request.distances[old], request.indices[old]
+            old -= 1
+        else:
+            new -= 1
+        if to < stop:
+            request.distances[to], request.indices[to] = distance, row
+    for at in range(new):
+        request.distances[start + at], request.indices[start + at] = distances[at], rows[at]
+
+
+@inline
+def _add_to_answer(collector: Collector, slot: Any, count: int, top: float) -> None:
+    bench = collector.lists.bench
+    side = sort(bench, count, top)
+    _merge(collector.request, slot, bench.distances[side], bench.rows[side], count)
+
+
+@inline
+def _add_to_log(log: Log, query: int, places: Any, count: int) -> None:
+    at = log[0]
+    if at < 0 or at + 2 + count > len(log):
+        log[0] = -1
+        return
+    log[0], log[at], log[at + 1] = at + 2 + count, query, count
+    for i in range(count):
+        log[at + 2 + i] = places[i]
+
+
+@inline
+def _take(collector: Collector, number: int, most: int, last: bool) -> None:
+    """Decide on the waiting rows with keys up to `most`. The answer so far then sets the bound."""
+    request, lists = collector.request, collector.lists
+    slot, count, top = lists.slots[number], sift(lists, number, most), 0.0
+    if most != SURE:
+        count, top = _measure(collector, slot, lists.chosen[:count], -1)
+    if request.mode >= COUNT:
+        slot.found += count
+        if count and request.mode >= LIST:
+            _add_to_log(lists.log, slot.query, lists.chosen, count)
+    elif count:
+        _add_to_answer(collector, slot, count, top)
+        if slot.found == slot.wanted and not last:
+            slot.radius = request.distances[slot.start + slot.wanted - 1]
+            bound = bound_at(collector.metric, slot.radius)
+            lists.bounds[number] = min(lists.bounds[number], bound)
+
+
+@inline
+def settle(collector: Collector, number: int, final: bool) -> None:
+    """Make room on the shortlist or, if `final`, finish the answer.
+
+    First go the rows that need no measuring. Where limits are loose, the k most promising go
+    next, since their distances rule out the most. Then the rest.
+    """
+    request, lists = collector.request, collector.lists
+    slot, enough = lists.slots[number], 0 if final else lists.places.shape[1] // 3
+    if not final:
+        tighten(collector, number)
+    loose = collector.store.by_column == 0 or collector.metric.slack > 1.0
+    for turn in range(_SIFT if loose or request.mode >= LIST or not final else _REST, _REST + 1):
+        if slot.waiting <= enough:
+            break
+        most = INFINITE_KEY if turn == _REST else SURE
+        if turn == _BEST:
+            if not (loose and lists.ladders.shape[1] and slot.waiting > 2 * request.k):
+                continue
+            most = kth_smallest(lists, request.k, lists.lowers[number], slot.waiting)
+        _take(collector, number, most, final and turn == _REST)
+    if final and request.mode >= COUNT:
+        request.indices[slot.query] = slot.found - counts_own_row(request)
+    elif final:
+        for at in range(slot.start + slot.found, slot.start + slot.wanted):
+            request.distances[at], request.indices[at] = math.inf, collector.store.size
+
+
+@kernel
+def replay(collector: Collector, log: Log, found: Ints) -> None:
+    """Answer a WITHIN request from the log of a LIST, with no second search."""
+    request, slot, at = collector.request, collector.lists.slots[0], 1
+    while at < len(log):
+        query, places = np.int64(log[at]), log[at + 2 : at + 2 + log[at + 1]]
+        begin(collector, 0, int(query))
+        slot.found = found[query]
+        own = request.first_row + query if request.first_row >= 0 else -1
+        count, top = _measure(collector, slot, places, int(own))
+        _add_to_answer(collector, slot, count, top)
+        found[query], at = slot.found, at + 2 + len(places)
+
+
+@kernel
+def write_pairs(log: Log, rows: NDArray[np.int32], first_place: int, pairs: Ints) -> None:
+    """Turn the log of a PAIRS request into row numbers, the lower first."""
+    at, count = 1, 0
+    while at < len(log):
+        own = rows[first_place + log[at]]
+        for place in log[at + 2 : at + 2 + log[at + 1]]:
+            pairs[count, 0], pairs[count, 1] = min(own, rows[place]), max(own, rows[place])
+            count += 1
+        at += 2 + log[at + 1]
