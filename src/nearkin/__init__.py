@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from nearkin.index import Index as Index
     from nearkin.index import distance as distance
     from nearkin.loading import load as load
+    from nearkin.results import Hits as Hits
+    from nearkin.results import Neighbors as Neighbors
     from nearkin.tables.evaluation import evaluate as evaluate
     from nearkin.tables.joining import search as search
     from nearkin.tables.messages import TableWarning as TableWarning
@@ -36,6 +38,8 @@ if TYPE_CHECKING:
 _HOMES = {
     "Index": "index",
     "distance": "index",
+    "Hits": "results",
+    "Neighbors": "results",
     "load": "loading",
     "KNeighborsClassifier": "estimators.classifiers",
     "RadiusNeighborsClassifier": "estimators.classifiers",

@@ -39,11 +39,13 @@ def distance(
     6.0
     """
     pair = inputs.as_pair(a, b)
-    space = Space(metric, p, pair, w=w, V=V, VI=VI, boxsize=boxsize)
+    space = Space(
+        metric, p, pair.shape[1], inputs.column_names(a), w=w, V=V, VI=VI, boxsize=boxsize
+    )
     needed = {"seuclidean": "V", "mahalanobis": "VI"}.get(space.name)
     if needed and needed not in space.options:
         raise ValueError(f"metric {space.name!r} needs {needed}: two points give no estimate")
-    inputs.check_range(pair, "the pair (a, b)", space.largest, None)
+    inputs.check_range(pair, "the pair (a, b)", space.largest_of(pair), None)
     space.fit(pair)
     pair = space.embed(pair, "the pair (a, b)")
     return float(between(space.metric(pair), pair[0], pair[1]))
@@ -97,10 +99,12 @@ class Index:
         boxsize: ArrayLike | None = None,
     ) -> None:
         given = inputs.as_points(points)
-        self.shape: tuple[int, int] = given.shape
+        self._shape: tuple[int, int] = given.shape
         self.columns = inputs.column_names(points)
         """The column names, if the points came as a frame."""
-        self._space = space = Space(metric, p, given, w=w, V=V, VI=VI, boxsize=boxsize)
+        self._space = space = Space(
+            metric, p, self._shape[1], self.columns, w=w, V=V, VI=VI, boxsize=boxsize
+        )
         self._dtype = stored.own_dtype(given)
         leaf_size = None if leaf_size is None else inputs.as_whole(leaf_size, "leaf_size")
         n_jobs = inputs.as_jobs(n_jobs)
@@ -110,7 +114,7 @@ class Index:
             "leaf_size": leaf_size,
             "n_jobs": n_jobs,
         }
-        layout = choose_layout(algorithm, split, leaf_size, self.shape)
+        layout = choose_layout(algorithm, split, leaf_size, self._shape)
         crew = Crew(n_jobs)
         # A tree copies the points as it arranges them, so a plain metric needs no copy before that.
         copy = layout.algorithm != "kd_tree" or not space.is_plain
@@ -121,17 +125,21 @@ class Index:
         self._planner = Planner(store, stored.metric_for(store, space), layout, crew)
 
     def __len__(self) -> int:
-        return self.shape[0]
+        return self._shape[0]
 
     def __repr__(self) -> str:
         p = f", p={self._space.p:g}" if self._space.name == "minkowski" else ""
         return (
-            f"<Index of {len(self):,} x {self.shape[1]:,} {self._dtype}, "
+            f"<Index of {len(self):,} x {self._shape[1]:,} {self._dtype}, "
             f"metric={self._space.name!r}{p}, algorithm={self.algorithm!r}>"
         )
 
     def __sizeof__(self) -> int:
         return self.nbytes
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self._shape
 
     @property
     def nbytes(self) -> int:
@@ -179,7 +187,7 @@ class Index:
         """
         question = self._ask(queries, max_distance, "max_distance", mask, groups)
         k = k if type(k) is int and k > 0 else inputs.as_whole(k, "k")
-        if k > (others := self.shape[0] - question.is_self_query):
+        if k > (others := self._shape[0] - question.is_self_query):
             rows = "other rows for each row" if question.is_self_query else "rows"
             raise ValueError(f"k is {k}, but the index has only {others} {rows}; ask for fewer")
         if not progress:  # A single query is too quick to afford the `with`.
@@ -295,13 +303,13 @@ class Index:
         return values
 
     def _one_point(self, point: ArrayLike) -> NDArray[Any]:
-        rows = inputs.as_queries(point, self.shape[1], self.columns)
+        rows = inputs.as_queries(point, self._shape[1], self.columns)
         if len(rows) != 1:
             raise ValueError(f"expected one point, but got {len(rows)}; use query() for many")
         return rows
 
     def _ask(self, queries: Any, radius: Any, radius_name: str, mask: Any, groups: Any) -> Question:
-        space, (count, width) = self._space, self.shape
+        space, (count, width) = self._space, self._shape
         if groups is not None and queries is not None:
             raise ValueError("groups is for a self-query: leave the queries out, or use mask")
         rows = (

@@ -39,6 +39,8 @@ def as_numbers(data: Any, what: str) -> NDArray[Any]:
         array = np.asarray(data)
     except ValueError as error:
         raise ValueError(f"the rows of {what} must all have the same length") from error
+    if array.dtype == object and array.ndim == 1 and len(array) and np.ndim(array[0]) == 1:
+        return as_numbers(list(array), what)  # A column of vectors.
     if array.dtype == object:
         return _from_objects(array, what)
     if array.dtype.kind not in "biuf":
@@ -59,9 +61,14 @@ def _check_frame(frame: Any, what: str) -> None:
             )
 
 
+def _gap_types() -> set[type]:
+    pandas = sys.modules.get("pandas")
+    return {type(None), *(type(getattr(pandas, name, None)) for name in ("NA", "NaT"))}
+
+
 def _from_objects(array: NDArray[Any], what: str) -> NDArray[np.float64]:
     """Convert Python numbers. Gaps become NaN, which `check_range` then reports."""
-    gaps = {type(None), type(getattr(sys.modules.get("pandas"), "NA", None))}
+    gaps = _gap_types()
     kinds = set(map(type, array.flat))
     wrong = {kind for kind in kinds - gaps if not issubclass(kind, numbers.Number | np.bool_)}
     if wrong := wrong | (kinds & {complex}):
@@ -96,18 +103,15 @@ def as_points(data: Any) -> NDArray[Any]:
     return points
 
 
-def as_pair(a: Any, b: Any) -> NDArray[np.float64]:
+def as_pair(a: Any, b: Any) -> NDArray[Any]:
     """Two points as the rows of one array."""
-    first, names = as_numbers(a, "a"), column_names(a)
-    if names is not None and (given := column_names(b)) not in (None, names):
-        b = _select(b, given or (), names)
-    second = as_numbers(b, "b")
+    first, second = as_numbers(a, "a"), as_numbers(by_name(b, column_names(a), "b"), "b")
     if first.ndim != 1 or first.shape != second.shape or not first.size:
         raise ValueError(
             f"a and b must be single points of one length, not of shapes {first.shape} and "
             f"{second.shape}; use Index for many points"
         )
-    return np.array([first, second], np.float64)
+    return np.array([first, second])
 
 
 def as_queries(data: Any, width: int, names: Names | None) -> NDArray[Any]:
@@ -115,25 +119,32 @@ def as_queries(data: Any, width: int, names: Names | None) -> NDArray[Any]:
     if type(data) is np.ndarray and data.dtype.kind == "f":
         queries = data
     else:
-        if names is not None and (given := column_names(data)) not in (None, names):
-            data = _select(data, given or (), names)
-        queries = as_numbers(data, "queries")
+        queries = as_numbers(by_name(data, names, "queries"), "queries")
     if queries.ndim == 1:
         queries = queries[None] if len(queries) else queries.reshape(0, width)
+    if queries.ndim == 0:
+        raise ValueError(
+            f"queries is the single number {queries}; pass a point such as [{queries}, ...] or, "
+            f"to ask about every stored row, name the argument: k={queries} or r={queries}"
+        )
     if queries.ndim != 2 or queries.shape[1] != width:
         raise ValueError(
-            f"queries has shape {np.shape(data)}, but the points have {width} columns; "
-            f"pass one point of {width} values, or an array of shape (queries, {width})"
+            f"queries has shape {np.shape(data)}, but the points' width is {width}; "
+            f"pass one point of shape ({width},), or an array of shape (queries, {width})"
         )
     return queries
 
 
-def _select(frame: Any, given: Names, names: Names) -> Any:
+def by_name(frame: Any, names: Names | None, what: str) -> Any:
+    """A frame's columns, or a pandas row's values, in the order of `names`. All else is kept."""
+    given = column_names(frame)
+    if names is None or given is None or given == names:
+        return frame
     missing = [name for name in names if name not in given]
     if missing and any(each == tuple(map(str, range(len(each)))) for each in (given, names)):
         return frame  # Default labels say nothing, so the columns go by position.
     if missing:
-        raise ValueError(f"queries lacks the columns {missing}; it has {list(given)}")
+        raise ValueError(f"{what} lacks the columns {missing}; it has {list(given)}")
     if len(set(names)) < len(names) or len(set(given)) < len(given):
         raise ValueError(f"repeated column names cannot be matched; order them as {list(names)}")
     order = [given.index(name) for name in names]
@@ -147,12 +158,17 @@ def check_range(
     if values.size <= 32:  # Quicker than two calls to NumPy.
         if sum(map(abs, values.ravel().tolist())) <= largest:
             return
-    elif -largest <= float(values.min()) and float(values.max()) <= largest:
+    elif -largest <= values.min().item() and values.max().item() <= largest:
         return
-    for row, column in np.argwhere(~(np.abs(values.astype(np.float64)) <= largest))[:1].tolist():
-        value, place = float(values[row, column]), _place((first_row + row, column), names)
-        if math.isfinite(value):
-            raise ValueError(f"{what} has {value} at {place}; this metric takes up to {largest}")
+    limit = np.float64(largest) if values.dtype.kind == "f" else int(largest)
+    within = (values >= -limit) & (values <= limit)
+    for row, column in np.argwhere(~within)[:1].tolist():
+        value, place = values[row, column], _place((first_row + row, column), names)
+        if np.isfinite(value):
+            raise ValueError(
+                f"{what} has {value!s} at {place}, but in float64 this metric is exact only up to "
+                f"{largest:.17g}; rescale the column, or recode it with smaller numbers"
+            )
         raise ValueError(
             f"{what} has {'NaN' if math.isnan(value) else 'infinity'} at {place}; "
             "every value must be finite, so fill it in or drop the row"
@@ -201,8 +217,8 @@ def as_mask(mask: ArrayLike, count: int) -> NDArray[np.bool_]:
 
 
 def as_groups(groups: ArrayLike, count: int) -> NDArray[np.int64]:
-    """A number for each row's label. Rows with NaN for a label are each a group of their own."""
-    labels = np.array(groups, object) if isinstance(groups, list | tuple) else np.asarray(groups)
+    """A number for each row's label. Rows with no label are each a group of their own."""
+    labels = np.fromiter(groups, object) if isinstance(groups, list | tuple) else np.asarray(groups)
     if labels.shape != (count,):
         raise ValueError(
             f"groups has shape {labels.shape}; give one label for each of {count} rows"
@@ -212,9 +228,10 @@ def as_groups(groups: ArrayLike, count: int) -> NDArray[np.int64]:
     if labels.dtype != object:
         return np.unique(labels, return_inverse=True, equal_nan=False)[1].astype(np.int64)
     codes: dict[Any, int] = {}
+    gaps = _gap_types()
     return np.array(
         [
-            row if isinstance(label, float) and math.isnan(label) else codes.setdefault(label, row)
+            row if type(label) in gaps or label != label else codes.setdefault(label, row)
             for row, label in enumerate(labels)
         ],
         np.int64,

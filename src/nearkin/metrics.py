@@ -6,13 +6,13 @@ import numbers
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from nearkin.engine import maps
 from nearkin.engine.distance import ARC, COSINE, PLAIN, ROOTLESS, Floats, Metric
 from nearkin.engine.gauge import new_metric
 from nearkin.engine.request import NO_FRAMES
-from nearkin.inputs import LARGEST, as_numbers
+from nearkin.inputs import LARGEST, Names, as_numbers, by_name
 
 EARTH_RADIUS = 6371.0088
 """The Earth's mean radius in kilometres."""
@@ -58,13 +58,13 @@ _LARGEST_MAPPED = 1e300
 class Space:
     """A metric with its checked parameters, for points of one width."""
 
-    def __init__(self, name: str, p: float, points: NDArray[Any], **given: ArrayLike | None):
+    def __init__(self, name: str, p: float, width: int, names: Names | None, **given: Any) -> None:
         self.name = _canonical(name)
         self._kind = kind = _KINDS[self.name]
         self.p = _exponent(self.name, p)
-        self._width = width = points.shape[1]
+        self._width = width
         self.options = {
-            option: np.array(as_numbers(value, option), np.float64)
+            option: _as_option(value, option, names)
             for option, value in given.items()
             if value is not None
         }
@@ -73,9 +73,14 @@ class Space:
             raise ValueError(f"metric {self.name!r} takes no {option}; it is for {takers}")
         if kind.form == ARC and width != 2:
             raise ValueError(f"{self.name} takes 2 columns, latitude and longitude, not {width}")
+        if kind.form == ARC and names and names[0].lower().startswith(("lon", "lng")):
+            raise ValueError(f"the columns {names} look swapped: {self.name} takes latitude first")
+        if math.log10(width) / self.p > 300:
+            raise ValueError(
+                f"p={p} is too small for {width} columns: distances would be about "
+                f"{width}**{1 / p:g} times the gaps, which float64 cannot hold"
+            )
         self.is_plain = (kind.options == _MINKOWSKI or kind.p == 0) and not self.options
-        self.largest = LARGEST if self.is_plain else _LARGEST_MAPPED
-        """The greatest magnitude that a coordinate may have."""
         mapping = 40 if kind.form == ARC else width * width / 8 if "VI" in kind.options else 0
         self.nanoseconds = mapping + width * (0.5 if self.is_plain else 2)
         """A rough time to check and embed one row."""
@@ -100,6 +105,12 @@ class Space:
             self._weights = _per_column(options["w"], "w", width, zero_allowed=True)
         if "boxsize" in options:
             self._periods = _periods(options["boxsize"], width)
+
+    def largest_of(self, values: NDArray[Any]) -> float:
+        """The greatest magnitude that these values may have."""
+        if self.name == "hamming" and values.dtype.kind in "iu":
+            return 2**53  # Beyond it, float64 would make unequal whole numbers equal.
+        return LARGEST if self.is_plain else _LARGEST_MAPPED
 
     @property
     def has_frames(self) -> bool:
@@ -173,6 +184,14 @@ class Space:
             )
 
 
+def _as_option(value: Any, option: str, names: Names | None) -> Floats:
+    """An option's numbers. Where both it and the points have labels, they are matched."""
+    value = by_name(value, names, option)
+    if hasattr(value, "iloc") and value.ndim == 2:
+        value = by_name(value.T, names, option).T
+    return np.array(as_numbers(value, option), np.float64)
+
+
 def _canonical(name: Any) -> str:
     if not isinstance(name, str):
         raise TypeError(f"metric must be a name, such as 'euclidean', not {name!r}")
@@ -225,9 +244,14 @@ def _estimate(name: str, points: NDArray[Any]) -> Floats:
     count, width = points.shape
     if count <= (1 if name == "V" else width):
         raise ValueError(f"{count} rows are too few to estimate {name} from; pass {name}")
-    values = points.astype(np.float64)
-    for column in np.flatnonzero((values == values[0]).all(axis=0))[:1]:
-        raise ValueError(f"column {column} is constant, so it has no scale; drop it or pass {name}")
+    values = points - points[0].astype(np.float64)  # A large offset would cost the mean digits.
+    spreads = np.abs(values).max(axis=0)
+    for column in np.flatnonzero((spreads < 1e-40) | (spreads > 1e40))[:1]:
+        fault = f"spreads over {spreads[column]:g}" if spreads[column] else "is constant"
+        raise ValueError(
+            f"column {column} {fault}, so {name} cannot be estimated; drop or rescale it, "
+            f"or pass {name}"
+        )
     variances = np.asarray(values.var(axis=0, ddof=1))
     if name == "V":
         return variances

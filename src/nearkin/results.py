@@ -1,5 +1,6 @@
 """What searches return."""
 
+import operator
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -31,6 +32,7 @@ class Hits:
         return len(self.offsets) - 1
 
     def __getitem__(self, query: int) -> Neighbors:
+        query = operator.index(query)
         if not -len(self) <= query < len(self):
             raise IndexError(f"there is no query {query}: these are the hits of {len(self)}")
         query %= len(self)

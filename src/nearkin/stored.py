@@ -49,9 +49,9 @@ def checked(
     values = np.empty(points.shape, dtype) if copy or dtype != points.dtype else points
 
     def admit(run: slice) -> None:
+        check_range(points[run], "points", space.largest_of(points), names, run.start)
         if values is not points:
             values[run] = points[run]
-        check_range(values[run], "points", space.largest, names, run.start)
 
     crew.by_rows(admit, len(points), 0.5 * points.shape[1])
     return values
@@ -73,7 +73,7 @@ def embedded(
 ) -> Floats:
     """Rows from number `first` on, checked, as float64 coordinates in the kernels' space."""
     if len(rows) * (each := space.nanoseconds) <= INLINE_NANOSECONDS:
-        check_range(rows, what, space.largest, names, first)
+        check_range(rows, what, space.largest_of(rows), names, first)
         return space.embed(rows, what, first)
     is_ready = (
         space.is_plain
@@ -84,7 +84,7 @@ def embedded(
     images = rows if is_ready else np.empty((len(rows), space.embed(rows[:0], what).shape[1]))
 
     def embed(run: slice) -> None:
-        check_range(rows[run], what, space.largest, names, first + run.start)
+        check_range(rows[run], what, space.largest_of(rows), names, first + run.start)
         if not is_ready:
             images[run] = space.embed(rows[run], what, first + run.start)
 

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.engine.distance import EUCLIDEAN, WIDTH, Floats, Metric, coordinates
-from nearkin.engine.jit import kernel
+from nearkin.engine.distance import EUCLIDEAN, HAMMING, WIDTH, Floats, Metric, coordinates
+from nearkin.engine.jit import Fixed, kernel
 from nearkin.engine.nodes import LEAF, NODE, TWINS, Nodes
 from nearkin.engine.request import Ints, Store, fetch_row, numbered_row, sample_of, take
-from nearkin.engine.rounding import LEVELS, OFFSET, Rounded, centred, to_bytes
+from nearkin.engine.rounding import BITS, ETA, LEVELS, OFFSET, Rounded, centred, encode
 from nearkin.engine.simd.lanes import maximum, minimum
 from nearkin.engine.simd.memory import load, load_padded, store
 from nearkin.engine.simd.tile import PANEL
@@ -30,6 +30,7 @@ _BLOCK = np.dtype([("node", "i8"), ("unit", "f8"), ("radius", "f8")])
 
 
 class Blocks(NamedTuple):
+    coding: Fixed
     nodes: Nodes
     """The cuts. A leaf is a block; its places start on a panel's edge."""
     blocks: NDArray[Any]
@@ -122,13 +123,13 @@ def _pack(
             store(box, (0, j), minimum(load(box, (0, j), WIDTH), values))
             store(box, (1, j), maximum(load(box, (1, j), WIDTH), values))
         top = centred(metric, row, scan.centres[number], block.unit, offsets)
-        rounded = to_bytes(metric, offsets, top, scan.levels, OFFSET, codes)[0]
+        rounded = encode(scan.coding, metric, offsets, top, scan.levels, OFFSET, codes)[0]
         panel, lane = place // PANEL, place % PANEL
         for word in range(scan.codes.shape[1]):
             store(scan.codes, (panel, word, 4 * lane), load(codes, 4 * word, 4))
         for field in range(len(rounded)):
             scan.facts[panel, field, lane] = rounded[field]
-        longest = max(longest, rounded.norm + rounded.excess)
+        longest = max(longest, rounded.norm * (1.0 + 2.0 * ETA))
     block.radius = math.sqrt(longest)
 
 
@@ -161,12 +162,15 @@ def build_blocks(points: Store, metric: Metric, crew: Crew) -> tuple[Blocks, Sto
         nodes[at] = node.cut, node.axis, 0, place, place + len(rows)
         place += -(-len(rows) // PANEL) * PANEL
     leaves = np.flatnonzero(nodes["axis"] < 0)
+    is_hamming = metric.filter == HAMMING
+    is_binary = is_hamming and np.isin(take(points, sample_of(count)), (0, 1)).all()
     scan = Blocks(
+        BITS if is_binary else metric.filter,
         nodes,
         np.zeros(len(leaves), _BLOCK),
         np.empty((len(leaves), width)),
         np.full((len(leaves), 2, padded), [[math.inf], [-math.inf]]),
-        aligned((place // PANEL, -(-width // 4), 4 * PANEL), np.uint8),
+        aligned((place // PANEL, -(-width // (32 if is_binary else 4)), 4 * PANEL), np.uint8),
         aligned((place // PANEL, len(Rounded._fields), PANEL), np.float32),
         min(LEVELS, math.isqrt((2**31 - 1) // width)) if metric.filter == EUCLIDEAN else LEVELS,
     )
@@ -175,9 +179,11 @@ def build_blocks(points: Store, metric: Metric, crew: Crew) -> tuple[Blocks, Sto
     def work(number: int) -> None:
         node, (survey, rows) = nodes[leaves[number]], cuts[leaves[number]]
         points.rows[node["start"] : node["stop"]] = rows
-        scan.centres[number], scan.blocks[number] = survey.centre, (leaves[number], survey.unit, 0)
-        scan.facts[(node["stop"] - 1) // PANEL] = [[0.0], [1e30], [0.0], [1e30]]  # no row: far off
-        _pack(scan, metric, points, number, np.empty(padded), np.empty(padded, np.uint8))
+        scan.centres[number] = 0.0 if is_hamming else survey.centre
+        scan.blocks[number] = leaves[number], 1.0 if is_hamming else survey.unit, 0.0
+        # Places with no row are made to look far off, so that they seldom pass the filter.
+        scan.facts[(node["stop"] - 1) // PANEL, 1 if metric.filter == EUCLIDEAN else 2] = 1e30
+        _pack(scan, metric, points, number, np.empty(padded), np.zeros(padded, np.uint8))
 
     crew.map(work, range(len(leaves)), nanoseconds=count * (30 + width / 2))
     return scan, points

@@ -16,6 +16,7 @@ from nearkin.engine.distance import Floats, Metric
 from nearkin.engine.grow import TUNED, Plot, fit_boxes, grow
 from nearkin.engine.jit import Fixed, kernel
 from nearkin.engine.nodes import in_tree_order
+from nearkin.engine.probes import new_probes
 from nearkin.engine.request import (
     NEAREST,
     NO_FRAMES,
@@ -30,7 +31,7 @@ from nearkin.engine.request import (
 from nearkin.engine.settle import Log
 from nearkin.engine.shortlists import MOST_OFFERED, list_length, new_shortlists
 from nearkin.engine.simd.tile import HEIGHT
-from nearkin.engine.sweep import new_probes, sweep
+from nearkin.engine.sweep import sweep
 from nearkin.engine.threads import INLINE_NANOSECONDS, Crew, Result, spans
 from nearkin.engine.walk import PACKET, Trail, Tree, new_trail, usual_leaf_size, walk
 

@@ -1,7 +1,7 @@
 """Rounding a row to bytes about its block's centre, and what the bytes prove about distances.
 
-For the Euclidean filter each row has a scale of its own. The other filters compare bytes directly,
-so a block has one grid, and what lies beyond the grid is cut off and measured as `excess`.
+For the Euclidean filter each row has a scale of its own. Manhattan and Chebyshev compare bytes
+directly, so a block has one grid, and what lies beyond it is cut off. Hamming needs only symbols.
 docs/architecture.md derives the limits.
 """
 
@@ -9,7 +9,6 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nearkin.engine.distance import (
     CHEBYSHEV,
@@ -25,12 +24,14 @@ from nearkin.engine.distance import (
     fold,
     length,
 )
-from nearkin.engine.jit import choice, inline
+from nearkin.engine.jit import Fixed, choice, inline
 from nearkin.engine.power import ROUNDER
 from nearkin.engine.simd.emit import Lanes
 from nearkin.engine.simd.lanes import (
     absolute,
+    bits,
     cast,
+    count_bits,
     fold_max,
     fold_sum,
     maximum,
@@ -38,8 +39,12 @@ from nearkin.engine.simd.lanes import (
     muladd,
     reinterpret,
     splat,
+    where,
 )
 from nearkin.engine.simd.memory import load, load_padded, store
+
+BITS = Fixed(-1)
+"""Rows are coded to suit their filter norm, or in this way: for Hamming distance on 0s and 1s."""
 
 LEVELS = 127
 OFFSET = 128
@@ -47,6 +52,7 @@ OFFSET = 128
 
 ETA = 2.0**-19
 """Relative room for the dozen float32 roundings between the bytes and a limit."""
+_MIXER = 0x1E3779B97F4A7C15
 _TINY = 2.0**-40
 _WILD = 2.0**40
 """Offsets beyond this would overflow float32 when squared. Such a row is never filtered out."""
@@ -59,10 +65,9 @@ class Rounded(NamedTuple):
     """At least the distance from the row to its rounded self."""
     norm: Lanes
     """Euclidean: a little under the squared length. Manhattan: the sum of the unsigned bytes."""
-    scale: Lanes
-    """Euclidean: the value of one step of its bytes."""
-    excess: Lanes
-    """Euclidean: room to add for an upper limit. Others: the length of what was cut off."""
+    size: Lanes
+    """Euclidean: the value of one step of its bytes. Hamming: how many of its values share their
+    codes with others. Otherwise: the length of what was cut off."""
 
 
 @inline
@@ -80,12 +85,9 @@ def centred(metric: Metric, row: Row, centre: Floats, unit: float, offsets: Floa
     return float(fold_max(top))
 
 
-@inline
-def to_bytes(
-    metric: Metric, offsets: Floats, top: float, levels: int, offset: int, codes: NDArray[np.uint8]
+def _to_bytes(
+    norm: int, metric: Metric, offsets: Floats, top: float, levels: int, offset: int, codes: Any
 ) -> tuple[Rounded, float, float]:
-    """Round offsets into `codes`. Also return their squared length, and the sum of signed bytes."""
-    norm = metric.filter
     scale = max(top, _TINY) / levels if norm == EUCLIDEAN else 1.0
     inverse = 1.0 / scale
     errors = excesses = sums = squares = lengths = splat(0.0, WIDTH)
@@ -99,49 +101,72 @@ def to_bytes(
         store(codes, j, cast(reinterpret(shifted, np.int64) + offset, np.uint8))
         errors, sums = accumulate(norm, errors, kept - whole), sums + whole
         squares, lengths = muladd(whole, whole, squares), muladd(steps, steps, lengths)
-    if norm == HAMMING:  # Bytes that differ prove that values differ, whatever was lost.
-        return Rounded(0.0, 0.0, 0.0, 0.0), 0.0, 0.0
     if not top < _WILD:
-        return Rounded(math.inf, 0.0, 0.0, 0.0), 0.0, 0.0
+        return Rounded(math.inf, 0.0, 0.0), 0.0, 0.0
     error, total = length(norm, fold(norm, errors), 0.0) * scale * (1.0 + ETA), fold_sum(sums)
     if norm == EUCLIDEAN:
         squared = fold_sum(squares) * scale * scale
-        rounded = Rounded(
-            error + (1.0 + top) * _TINY, squared * (1.0 - ETA), scale, 3 * ETA * squared
-        )
+        rounded = Rounded(error + (1.0 + top) * _TINY, squared * (1.0 - ETA), scale)
         return rounded, fold_sum(lengths) * scale * scale, total
     excess = fold(norm, excesses)
     unsigned = total + OFFSET * ((len(metric.stretch) + 3) & -4) if norm == MANHATTAN else 0.0
-    return Rounded(error + ETA * (excess + unsigned + OFFSET), unsigned, 1.0, excess), 0.0, total
+    return Rounded(error + ETA * (excess + unsigned + OFFSET), unsigned, excess), 0.0, total
+
+
+def _to_symbols(
+    coding: int, metric: Metric, values: Floats, top: float, levels: int, offset: int, codes: Any
+) -> tuple[Rounded, float, float]:
+    """Small whole numbers are their own codes. Other values get a hash, or the bit 1."""
+    shared = 0
+    for j in range(0, len(values), WIDTH):
+        value = load(values, j, WIDTH) + 0.0  # The sum turns -0.0 into 0.0.
+        shifted = minimum(maximum(value, 0.0), 1.0 if coding == BITS else 255.0) + ROUNDER
+        is_own = shifted - ROUNDER == value
+        shared += WIDTH - count_bits(bits(is_own))
+        if coding == BITS:
+            codes[j // WIDTH] = ~bits(value == 0.0)
+        else:
+            hashed = reinterpret(value, np.int64) * _MIXER >> 56
+            store(codes, j, cast(where(is_own, reinterpret(shifted, np.int64), hashed), np.uint8))
+    return Rounded(0.0, 0.0, float(shared)), 0.0, 0.0
+
+
+encode = choice(
+    dict.fromkeys((EUCLIDEAN, MANHATTAN, CHEBYSHEV), _to_bytes)
+    | dict.fromkeys((HAMMING, BITS), _to_symbols)
+)
+"""Write the codes of some offsets. For the Euclidean filter, also return the offsets' squared
+length and the sum of the signed bytes."""
 
 
 @inline
-def seen_from_afar(query: Rounded, squared: float, radius: float) -> Rounded:
+def seen_from_afar(query: Rounded, squared: float, radius: float) -> tuple[Rounded, float]:
     """A tighter account of a Euclidean query that lies far outside a block of this radius.
 
     With the query's true squared length in place of the rounded one, its rounding error shifts a
-    squared distance by at most 2 * error * radius, however far away it is.
+    squared distance by at most 2 * error * radius, however far away it is. The second result is
+    what an upper limit must add.
     """
     doubt = 2.0 * query.error * radius * (1.0 + ETA) + 2.0 * ETA * squared
-    return Rounded(math.sqrt(squared) * _TINY, squared - doubt, query.scale, 2.0 * doubt)
+    return Rounded(math.sqrt(squared) * _TINY, squared - doubt, query.size), 2.0 * doubt
 
 
 def _euclidean(norm: int, sums: Lanes, rows: Rounded, query: Any) -> tuple[Lanes, Lanes]:
-    low = muladd(sums * rows.scale, -2.0 * query.scale, rows.norm + query.norm)
-    return low, low + rows.excess + query.excess
+    low = muladd(sums * rows.size, -2.0 * query.size, rows.norm + query.norm)
+    return low, muladd(rows.norm, 4.0 * ETA, low)
 
 
 def _manhattan(norm: int, sums: Lanes, rows: Rounded, query: Any) -> tuple[Lanes, Lanes]:
     kept = muladd(sums, -2.0, rows.norm + query.norm)  # |a - b| = a + b - 2 min(a, b)
-    return kept + absolute(rows.excess - query.excess), kept + rows.excess + query.excess
+    return kept + absolute(rows.size - query.size), kept + rows.size + query.size
 
 
 def _chebyshev(norm: int, sums: Lanes, rows: Rounded, query: Any) -> tuple[Lanes, Lanes]:
-    return maximum(sums, absolute(rows.excess - query.excess)), sums + rows.excess + query.excess
+    return maximum(sums, absolute(rows.size - query.size)), sums + rows.size + query.size
 
 
 def _hamming(norm: int, sums: Lanes, rows: Rounded, query: Any) -> tuple[Lanes, Lanes]:
-    return sums, sums + math.inf
+    return sums, sums + rows.size + query.size
 
 
 apart = choice(

@@ -56,8 +56,12 @@ def _add_minima(emit: Emitter, sums: Any, row: Any, query: Any) -> Any:
     return _add_products(emit, sums, emit.elementwise("umin", row, query), _ONES)
 
 
-def _add_mismatches(emit: Emitter, sums: Any, row: Any, query: Any) -> Any:
+def _add_unequal_bytes(emit: Emitter, sums: Any, row: Any, query: Any) -> Any:
     return _add_minima(emit, sums, emit.xor(row, query), _ONES)
+
+
+def _add_unequal_bits(emit: Emitter, sums: Any, row: Any, query: Any) -> Any:
+    return emit.add(sums, emit.elementwise("ctpop", emit.bitcast(emit.xor(row, query), _WORDS)))
 
 
 def _keep_largest_gaps(emit: Emitter, gaps: Any, row: Any, query: Any) -> Any:
@@ -111,7 +115,7 @@ sum_products = _tile(_add_products)
 """The dot product of unsigned row bytes and signed query bytes."""
 sum_minima = _tile(_add_minima)
 """The sum of the smaller of each two unsigned bytes."""
-count_mismatches = _tile(_add_mismatches)
-"""The number of bytes that differ."""
+count_unequal_bits = _tile(_add_unequal_bits)
+count_unequal_bytes = _tile(_add_unequal_bytes)
 largest_gap = _tile(_keep_largest_gaps, _largest_byte)
 """The largest difference of two unsigned bytes."""
