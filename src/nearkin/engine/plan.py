@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.engine.costs import Shape
+from nearkin.engine.costs import TRIAL_ROWS, Shape
 from nearkin.engine.distance import Floats, Metric
 from nearkin.engine.grow import CYCLE, TUNED, VARIANCE
 from nearkin.engine.paths import Path, ScanPath, TreePath
@@ -18,7 +18,6 @@ _ALWAYS_SCAN = 48
 
 _WORTH_A_TRIAL = 5e6
 """Nanoseconds of work from which the choice rests on a trial rather than on the shape."""
-_TRIAL_ROWS = 4096
 _TRIAL_QUERIES = 32
 
 _RULES = {"auto": TUNED, "cycle": CYCLE, "variance": VARIANCE}
@@ -63,6 +62,7 @@ class Planner:
         self.width = len(metric.stretch)
         self._shape = Shape(points.size, self.width)
         self._asked = self._next_review = self._reviewed_for = 0
+        self._seen: dict[int, float] = {}
         self._framed = points if len(points.frames) else None
         self._held: Path | Store = points
         if layout.algorithm != "auto":
@@ -104,12 +104,12 @@ class Planner:
         if len(allowed) and (narrow := self._narrow(queries, total, wanted, allowed)):
             return narrow, ALL_ALLOWED if allowed.any() else allowed
         held = self._held
-        if self.layout.algorithm == "auto":
-            self._asked += total
-            if self._asked >= self._next_review or wanted > 4 * self._reviewed_for:
-                self._next_review, self._reviewed_for = 4 * self._asked, wanted
-                held = self._held = self._review(held, queries, wanted)
-        return held if isinstance(held, Path) else self._review(held, queries, wanted), allowed
+        self._asked += total
+        is_due = self._asked >= self._next_review or wanted > 4 * self._reviewed_for
+        if not isinstance(held, Path) or (is_due and self.layout.algorithm == "auto"):
+            self._next_review, self._reviewed_for = 4 * self._asked, wanted
+            held = self._held = self._review(held, queries, wanted)
+        return held, allowed
 
     def _review(self, held: Path | Store, queries: Floats, wanted: int) -> Path:
         """The quickest path, building included, for as many queries as have come so far."""
@@ -117,29 +117,32 @@ class Planner:
         visits = shape.visits(wanted)
         if asked * min(shape.walk(wanted, visits), shape.sweep(wanted, visits)) > _WORTH_A_TRIAL:
             visits = self._try_tree(held, queries, wanted)
-        times = {
-            "kd_tree": asked * shape.walk(wanted, visits) + shape.grow(),
-            "brute": asked * shape.sweep(wanted, visits) + shape.pack(),
-        }
+        tree, scan = asked * shape.walk(wanted, visits), asked * shape.sweep(wanted, visits)
         if isinstance(held, TreePath):
-            times["kd_tree"] -= shape.grow() + shape.unpack()
-        elif isinstance(held, ScanPath):
-            times["brute"] -= shape.pack()
-        best = min(times, key=times.__getitem__)
-        if isinstance(held, Path) and held.name == best:
+            stays = tree < scan + shape.unpack() + shape.pack()
+            return held if stays else self._build("brute", self.by_row())
+        if isinstance(held, ScanPath) and scan < tree + shape.grow():
             return held
-        return self._build(best, self.by_row())
+        if scan + shape.pack() < tree + shape.grow():
+            return self._build("brute", self.by_row())
+        # A sample can flatter the tree, so the whole one gets a trial of its own.
+        return self._review(self._new_tree(self.by_row()), queries, wanted)
 
     def _try_tree(self, held: Path | Store, queries: Floats, wanted: int) -> float:
         """The nodes that a query would visit: seen in the tree, or in one of a sample."""
-        rows, tree = self._shape.rows, held
+        shape, tree = self._shape, held
         if not isinstance(tree, TreePath):
-            points = self.by_row()
-            sample = subset(points, np.sort(sample_of(rows, _TRIAL_ROWS)))
+            if wanted in self._seen:
+                return self._seen[wanted]
+            sample = subset(self.by_row(), np.sort(sample_of(shape.rows, TRIAL_ROWS)))
             tree = TreePath(sample, self.metric, Crew(1))
-        trial = queries[sample_of(len(queries), _TRIAL_QUERIES)]
-        visits = tree.visits(trial, min(wanted, tree.store.size)) / len(trial)
-        return self._shape.visits_from(visits, tree.store.size)
+        k = min(wanted, tree.store.size)
+        affordable = int(_WORTH_A_TRIAL / tree.nanoseconds(tree.shape, k))
+        trial = queries[sample_of(len(queries), min(max(affordable, 4), _TRIAL_QUERIES))]
+        visits = shape.visits_from(tree.visits(trial, k) / len(trial), tree.store.size)
+        if tree is held:
+            self._seen = {wanted: visits}
+        return visits
 
     def _narrow(
         self, queries: Floats, total: int, wanted: int, allowed: NDArray[np.bool_]

@@ -86,7 +86,7 @@ def take(points: Store, rows: Ints | slice, column: int | None = None) -> Floats
     return values.astype(np.float64)
 
 
-_STEPS = np.arange(1 << 12) * 0.6180339887498949 % 1.0
+_STEPS = np.arange(1 << 13) * 0.6180339887498949 % 1.0
 
 
 def sample_of(count: int, size: int = 32) -> Ints:
