@@ -12,7 +12,8 @@ TIE = 1e-12
 def row_weights(distances, k, weights="uniform", ties="fair", sample_weight=None):
     """Each row's vote, and the part of a place that it holds."""
     votes = np.ones(len(distances)) if sample_weight is None else np.asarray(sample_weight, float)
-    places = np.where(votes > 0, np.maximum(votes, 1), 0)
+    are_counts = all(vote.is_integer() for vote in votes) and votes[votes > 0].mean() <= 10
+    places = votes if are_counts else 1.0 * (votes > 0)
     order = np.argsort(distances, kind="stable")
     k_reached = min(k, places.sum())
     last = order[np.argmax(places[order].cumsum() >= k_reached - 1e-9)]

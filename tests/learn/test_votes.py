@@ -17,7 +17,8 @@ def elections(draw):
     n, levels = draw(st.sampled_from([14, 60, 240])), draw(st.sampled_from([2, 5, 9, 10**6]))
     points = rng.integers(0, levels, (n, 2)) / 10
     points[: draw(st.sampled_from([0, n // 2]))] = points[-1]
-    weights = [None, rng.integers(0, 4, n).astype(float), rng.uniform(0.1, 3, n)]
+    weights = [None, *(rng.integers(0, 4, n) * unit for unit in (1.0, 500.0))]
+    weights.append(rng.uniform(0.1, 3, n))
     return {
         "points": rng.permutation(points),
         "queries": rng.integers(0, 2 * levels, (6, 2)) / 20,
@@ -27,7 +28,7 @@ def elections(draw):
         "k": draw(st.integers(1, 8)),
         "weights": draw(st.sampled_from(WEIGHTINGS)),
         "ties": draw(st.sampled_from(["fair", "fair", "first"])),
-        "sample_weight": weights[draw(st.sampled_from([0, 0, 1, 2]))],
+        "sample_weight": weights[draw(st.sampled_from([0, 0, 1, 2, 3]))],
     }
 
 
@@ -126,10 +127,33 @@ def test_small_batches_change_nothing(monkeypatch):
     np.testing.assert_equal(results(), whole)
 
 
+@pytest.mark.parametrize("levels", [4, 10**6])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_large_groups_are_left_out_of_an_index_of_their_own(monkeypatch, levels, weighted):
+    rng = np.random.default_rng(4)
+    points, groups = rng.integers(0, levels, (300, 2)).astype(float), np.arange(300) % 3
+    voters = Voters(points, sample_weight=rng.integers(0, 3, 300) if weighted else None)
+    labels = Labels(rng.integers(0, 3, 300))
+    masked = labels.shares(voters.poll_left_out(7, groups=groups))
+    monkeypatch.setattr(voters_module, "_BUILD_COST", 0)
+    np.testing.assert_array_equal(labels.shares(voters.poll_left_out(7, groups=groups)), masked)
+
+
+def test_rows_of_no_weight_are_never_listed():
+    points = np.arange(5000.0)[:, None]
+    poll = Voters(points, sample_weight=np.arange(5000) > 4000).poll(points[:100], 3)
+    assert sum(len(lists.voters) for _, lists in poll.batches()) == 4 * 100
+
+
+def test_a_row_with_no_group_is_a_group_of_its_own():
+    assert Voters(np.eye(4)).fewest_left([np.nan, np.nan, np.nan, 1]) == 3
+
+
 def test_identical_rows_are_searched_once():
     points = np.random.default_rng(2).normal(size=(100, 3))[np.arange(50_000) % 100]
-    poll = Voters(points).poll(points[:500] + 0.01, 10)
-    assert sum(len(lists.voters) for _, lists in poll.batches()) == 2 * 500
+    voters, queries = Voters(points), points[:500] + 0.001
+    for poll, each in [(voters.poll(queries, 10), 2), (voters.poll_within(queries, 0.01), 1)]:
+        assert sum(len(lists.voters) for _, lists in poll.batches()) == each * 500
 
 
 @pytest.mark.parametrize("levels", [2, 7, 40])

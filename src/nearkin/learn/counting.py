@@ -174,7 +174,9 @@ def _falloff(rule: Rule, seats: Seats, entry: int, distance: float) -> float:
         ratio = 1.0 if distance <= seats.nearest else seats.nearest / distance
         return ratio if rule.weighting == DISTANCE else ratio * ratio
     reach = distance / seats.radius if distance > 0 else 0.0
-    return max(1 - reach, 0.0) if rule.weighting == TRIANGULAR else math.exp(-2 * reach * reach)
+    if rule.weighting == TRIANGULAR:
+        return 1 - reach if reach < 1 - TIE else 0.0
+    return math.exp(-2 * reach * reach)
 
 
 @inline

@@ -23,8 +23,7 @@ NO_INTS: Ints = np.empty(0, np.int64)
 class Roll:
     """Which training rows stand behind each voter.
 
-    A row of weight w casts w votes and takes max(w, 1) of the k places, or none if w is 0. So
-    whole weights act as repeats of the row, and weights below 1 only scale its vote.
+    A row of weight w casts w votes. It takes one of the k places, or none if w is 0.
     """
 
     size: int
@@ -37,6 +36,8 @@ class Roll:
     cancellers: Ints | None = None
     """A second voter for each row, in whom it counts negatively. To leave rows out of a voter
     that stands for others too, a list names their canceller just before that voter."""
+    copies: bool = False
+    """Whether the weights count copies of the rows, so that a row takes w places."""
 
     @property
     def rows(self) -> int:
@@ -44,7 +45,7 @@ class Roll:
 
     @cached_property
     def row_places(self) -> Floats | None:
-        return None if self.weights is None else np.maximum(self.weights, self.weights > 0)
+        return self.weights if self.weights is None or self.copies else np.sign(self.weights)
 
     @cached_property
     def places(self) -> Floats:

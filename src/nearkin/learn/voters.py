@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from nearkin.index import Index
-from nearkin.learn.counting import UNIFORM, Floats, Ints, Lists, Rule, find_cut_short
+from nearkin.inputs import as_groups
+from nearkin.learn.counting import TIE, UNIFORM, Floats, Ints, Lists, Rule, find_cut_short
 from nearkin.learn.distinct import distinct_rows, encode, fingerprints, mean_copies
 from nearkin.learn.poll import ONES, Batch, Poll, Roll, Weights
 from nearkin.learn.targets import Labels
@@ -24,6 +25,8 @@ _RETRIED = 0.12  # the share of queries for which a second search costs about as
 _MERGE_FROM_ROWS = 200  # with fewer rows, even a tie of all of them is cheap
 _MERGE_FROM_COPIES = 3.5  # with fewer copies of the average row, merging costs more than it saves
 _MASK_COST = 0.05  # preparing one row of a mask, against finding one more neighbour
+_BUILD_COST = 100  # indexing one row afresh, against passing over one masked row
+_MOST_COPIES = 10  # whole weights with a larger mean are taken for amounts, not counts of rows
 
 
 class Search(Protocol):
@@ -81,13 +84,26 @@ class Voters:
         self.weigh(sample_weight)
 
     def weigh(self, sample_weight: Floats | None) -> None:
-        """Give each row a weight of zero or more; `Roll` says what that means."""
+        """Give each row a weight of zero or more, which scales its vote.
+
+        Small whole weights are counts of copies, as bagging and scikit-learn's checks mean them.
+        Survey weights, read that way, would hand all k places to the nearest row.
+        """
+        weights, copies = None, False
         if sample_weight is not None:
-            sample_weight = np.array(sample_weight, np.float64).reshape(len(self))
-        self._rows = Roll(len(self), sample_weight)
-        self._roll = replace(self._roll, weights=sample_weight)
+            weights = np.array(sample_weight, np.float64).reshape(len(self))
+            small = weights.sum() <= _MOST_COPIES * np.count_nonzero(weights)
+            copies = bool(small and not (weights % 1).any())
+        self._rows = Roll(len(self), weights, copies=copies)
+        self._roll = replace(self._roll, weights=weights, copies=copies)
         places = self._roll.places
-        self._usual_places = max(float(np.median(places)), 1.0) if len(places) else 1.0
+        self._usual_places = float(np.median(places[places > 0])) if places.any() else 1.0
+        self._voting: Any = self._search if places.all() else self._among(places > 0)
+
+    def _among(self, wanted: NDArray[np.bool_]) -> Any:
+        """A search that spends no time on the other voters, if one can be made."""
+        search = self._search
+        return _Part(search, wanted) if isinstance(search, Index) and wanted.any() else search
 
     def __len__(self) -> int:
         return self._size
@@ -118,7 +134,7 @@ class Voters:
         roll, size = self._roll, queries.shape[0]
 
         def find(which: Any, width: int) -> Lists:
-            return _lists(*self._search.query(queries[which], width), roll)
+            return _lists(*self._voting.query(queries[which], width), roll)
 
         return Poll(size, k, roll, self.fair, partial(self._settle, find, size, k, 0))
 
@@ -134,9 +150,9 @@ class Voters:
         asked = np.arange(len(self)) if rows is None else np.arange(len(self))[np.asarray(rows)]
         left_out = _LeftOut(self._search, self._roll, codes)
 
-        def settle(which: Ints, mask: NDArray[np.bool_] | None = None) -> Iterator[Batch]:
+        def settle(which: Ints, query: Callable[[Any, int], Neighbors]) -> Iterator[Batch]:
             def find(some: Any, width: int) -> Lists:
-                return left_out.find(asked[which[some]], width, mask)
+                return left_out.find(query, asked[which[some]], width)
 
             for some, lists in self._settle(find, len(which), k, 1):
                 yield Batch(which[some], lists)
@@ -146,10 +162,15 @@ class Voters:
             rest = np.ones(len(asked), bool)
             if codes is not None and isinstance(self._search, Index):
                 own, sizes = codes[asked], np.bincount(codes)
+                voting = self._roll.places > 0 if len(self._roll.places) else True
                 for group in np.flatnonzero(sizes**2 > _MASK_COST * len(self) + k * k):
                     rest &= (others := own != group)
-                    yield from settle(np.flatnonzero(~others), left_out.owners != group)
-            yield from settle(np.flatnonzero(rest))
+                    members, wanted = np.flatnonzero(~others), (left_out.owners != group) & voting
+                    if len(members) * np.count_nonzero(~wanted) > _BUILD_COST * len(wanted):
+                        yield from settle(members, self._among(wanted).query)
+                    else:
+                        yield from settle(members, partial(self._search.query, mask=wanted))
+            yield from settle(np.flatnonzero(rest), self._voting.query)
 
         return Poll(len(asked), k, left_out.roll, self.fair, batches, asked)
 
@@ -159,17 +180,23 @@ class Voters:
             return len(self) - 1
         return len(self) - int(np.bincount(_group_codes(groups, len(self))).max())
 
-    def poll_within(self, queries: Any, radius: float) -> Poll:
-        """The rows within a radius of each query; None asks for each row, without itself."""
+    def poll_within(self, queries: Any, radius: float, merged: bool = True) -> Poll:
+        """The rows within a radius of each query; None asks for each row, without itself.
+
+        Unless `merged`, the lists name identical rows one by one.
+        """
         rows = np.arange(len(self)) if queries is None else None
-        points, roll = self.points if queries is None else queries, self._rows
-        size = points.shape[0]
+        points = self.points if queries is None else queries
+        size, merged = points.shape[0], merged and rows is None
+        search, roll = (self._search, self._roll) if merged else (self.index, self._rows)
+        # Rounding, and so the order of the columns, must not decide about rows on the boundary.
+        reach = float(radius) * (1 + TIE * self.fair)
 
         def batches() -> Iterator[Batch]:
             start, step = 0, max(_BATCH // len(self), 16)
             while start < size:
                 which = slice(start, start + step)
-                hits = self.index.query_radius(points[which], radius)
+                hits = search.query_radius(points[which], reach)
                 if rows is not None:
                     hits.indices[hits.indices == rows[which].repeat(np.diff(hits.offsets))] = size
                 lists = Lists(hits.offsets, hits.distances, hits.indices, roll.size, roll.places)
@@ -184,7 +211,8 @@ class Voters:
     ) -> tuple[Ints, Floats, Floats]:
         """The rows with a place in one point's vote, their distances and their parts of it."""
         *_, (_, lists) = self.poll(np.reshape(point, (1, -1)), k).batches()
-        rows, distances = lists.voters, lists.distances
+        listed = lists.voters < lists.nobody
+        rows, distances = lists.voters[listed], lists.distances[listed]
         if self._roll.voters is not None:
             by_voter = np.full(self._roll.size, math.inf)
             by_voter[rows] = distances
@@ -195,7 +223,8 @@ class Voters:
 
         # With each row a class of its own, the shares of the classes are those of the rows.
         own = np.arange(len(rows))
-        roll = Roll(len(rows), None if self._roll.weights is None else self._roll.weights[rows])
+        votes = None if self._roll.weights is None else self._roll.weights[rows]
+        roll = replace(self._rows, size=len(rows), weights=votes)
         batch = Batch(slice(None), _lists(distances[None], own[None], roll))
         poll, labels = Poll(1, k, roll, self.fair, lambda: [batch]), Labels(own)
         seated = labels.shares(poll)[0] > 0
@@ -235,15 +264,31 @@ class Voters:
             size, width = len(again), min(width * growth, limit)
 
 
+class _Part:
+    """An index of some of another's rows, which answers with the other's row numbers."""
+
+    def __init__(self, whole: Index, wanted: NDArray[np.bool_]) -> None:
+        settings, arrays = whole.state()
+        self._index = Index.from_state(settings, arrays | {"points": arrays["points"][wanted]})
+        self._rows = np.append(np.flatnonzero(wanted), len(whole))
+
+    def query(self, queries: Any, k: int) -> Neighbors:
+        size = len(self._index)
+        distances, rows = self._index.query(queries, min(k, size))
+        if k > size:  # an empty entry says that no wider search would find more
+            distances = np.pad(distances, [(0, 0), (0, 1)], constant_values=math.inf)
+            rows = np.pad(rows, [(0, 0), (0, 1)], constant_values=size)
+        return Neighbors(distances, self._rows.take(rows))
+
+
 class _LeftOut:
     """Finds the lists of training rows, and takes each row's group out of its list."""
 
     def __init__(self, search: Search, roll: Roll, groups: Ints | None) -> None:
-        self._search: Any = search
         self._points, self._size = search.points, roll.size
         self._voters = np.arange(roll.size) if roll.voters is None else roll.voters
         self._groups = np.arange(len(self._voters)) if groups is None else groups
-        self.roll = Roll(roll.size, roll.weights, groups=groups)
+        self.roll = replace(roll, groups=groups)
         self.owners = self._groups
         """The group that holds all of a voter's rows, or -1."""
         if roll.voters is not None:
@@ -251,14 +296,13 @@ class _LeftOut:
             keys = self._groups * roll.size + roll.voters
             self._keys, pairs = np.unique(keys, return_inverse=True)
             size = roll.size + len(self._keys)
-            self.roll = Roll(size, roll.weights, roll.voters, groups, roll.size + pairs)
+            self.roll = replace(self.roll, size=size, cancellers=roll.size + pairs)
             self.owners = np.empty(roll.size, np.int64)
             self.owners[roll.voters] = self._groups
             self.owners[roll.voters[self.owners[roll.voters] != self._groups]] = -1
 
-    def find(self, rows: Ints, width: int, mask: NDArray[np.bool_] | None) -> Lists:
-        options = {} if mask is None else {"mask": mask}
-        distances, voters = self._search.query(self._points[self._voters[rows]], width, **options)
+    def find(self, query: Callable[[Any, int], Neighbors], rows: Ints, width: int) -> Lists:
+        distances, voters = query(self._points[self._voters[rows]], width)
         groups, nobody = self._groups[rows, None], self.roll.size
         if self.roll.groups is None and self.roll.voters is None:
             absent = voters == groups
@@ -291,11 +335,7 @@ def _worth_merging(points: NDArray[Any], options: dict[str, Any]) -> bool:
 
 
 def _group_codes(groups: ArrayLike, size: int) -> Ints:
-    if np.shape(groups) != (size,):
-        raise ValueError(
-            f"groups has shape {np.shape(groups)}; expected one for each of {size} rows"
-        )
-    return encode(groups)[1]
+    return encode(as_groups(groups, size))[1]
 
 
 def _check_k(k: int, rows: int, detail: str = "") -> None:
