@@ -4,7 +4,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn import metrics
-from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
+from sklearn.model_selection import (
+    GroupKFold,
+    LeaveOneGroupOut,
+    LeaveOneOut,
+    StratifiedKFold,
+    TimeSeriesSplit,
+    cross_val_predict,
+)
 
 from nearkin import (
     Index,
@@ -49,6 +56,38 @@ def test_scores_equal_those_of_refitting(tuned, plain, scoring, measure, rows, g
     assert model.best_score_ == pytest.approx(max(expected))
     assert model.best_params_ == model.cv_results_["params"][model.best_index_]
     assert np.array_equal(model.predict(X), plain(**model.best_params_).fit(X, y).predict(X))
+
+
+@pytest.mark.parametrize("unit", [1, 700])
+@pytest.mark.parametrize(
+    ("tuned", "plain", "scoring", "measure"),
+    [
+        (KNeighborsClassifierCV, KNeighborsClassifier, None, metrics.accuracy_score),
+        (KNeighborsRegressorCV, KNeighborsRegressor, None, metrics.r2_score),
+        (KNeighborsRegressorCV, KNeighborsRegressor, "r2", metrics.r2_score),
+    ],
+)
+def test_weighted_scores_equal_those_of_refitting(tuned, plain, scoring, measure, unit):
+    X, y = table()
+    given = {"sample_weight": unit * (np.arange(30) % 4)}
+    model = tuned([1, 4], weights="distance", scoring=scoring).fit(X, y, **given)
+    expected = [
+        measure(y, cross_val_predict(plain(**each), X, y, cv=LeaveOneOut(), params=given), **given)
+        for each in model.cv_results_["params"]
+    ]
+    assert model.cv_results_["mean_test_score"] == pytest.approx(expected)
+    best = plain(**model.best_params_).fit(X, y, **given)
+    assert np.array_equal(model.predict(X), best.predict(X))
+
+
+@pytest.mark.parametrize(
+    ("cv", "groups"), [(StratifiedKFold(3), None), (GroupKFold(3), np.arange(60) // 5)]
+)
+def test_a_number_of_folds_keeps_to_classes_or_groups(cv, groups):
+    X, y = table(60)
+    model = KNeighborsClassifierCV(4, weights="uniform", cv=3).fit(X, y, groups=groups)
+    predicted = cross_val_predict(KNeighborsClassifier(4), X, y, cv=cv, groups=groups)
+    assert model.best_score_ == pytest.approx(np.mean(predicted == y))
 
 
 def test_scorers_get_shares_and_several_outputs():
@@ -96,6 +135,9 @@ def test_a_k_that_is_too_large_scores_nan():
         ({"n_neighbors": [30]}, "leaves 29"),
         ({"weights": ["uniform", "gauss"]}, "'weights' parameter"),
         ({"p": [2, -1]}, "'p' parameter"),
+        ({"p": [1, 2], "metric": "cosine"}, "has no p"),
+        ({"cv": TimeSeriesSplit(3)}, "must test each row once"),
+        ({"scoring": ["accuracy", "f1"]}, "the one scorer"),
         ({"scoring": "acuracy"}, "'scoring' parameter"),
         ({"scoring": lambda *_: np.nan}, "NaN for every"),
     ],

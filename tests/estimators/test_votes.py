@@ -12,6 +12,7 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn import neighbors
 from sklearn.datasets import load_iris
+from sklearn.ensemble import BaggingRegressor
 from sklearn.model_selection import train_test_split
 
 from nearkin import (
@@ -101,6 +102,7 @@ Colour = enum.Enum("Colour", "RED BLUE")
         np.array([2**64 - 1, 2**64 - 2], np.uint64),
         np.array([b"x", b"y"]),
         np.array([7, "seven"], object),
+        [7, "seven"],
         [2**70, 2**70 + 1],
         [datetime.date(2020, 1, 2), datetime.date(2020, 1, 1)],
         [Colour.RED, Colour.BLUE],
@@ -109,7 +111,8 @@ Colour = enum.Enum("Colour", "RED BLUE")
 )
 def test_labels_come_back_as_given(y):
     model = KNeighborsClassifier(1).fit([[0], [1]], y)
-    predicted, given = model.predict([[0], [1]]).tolist(), np.asarray(y).tolist()
+    predicted = model.predict([[0], [1]]).tolist()
+    given = y if isinstance(y, list) else np.asarray(y).tolist()
     assert predicted == list(y)
     assert list(map(type, predicted)) == list(map(type, given))
     assert model.score([[0], [0]], y) == 0.5
@@ -125,6 +128,7 @@ def test_nullable_labels_in_several_columns():
     "y",
     [
         ["a", None],
+        ["a", np.nan],
         [1, np.nan],
         pd.Series([1, None], dtype="Int64"),
         pd.Series([True, None], dtype="boolean"),
@@ -199,7 +203,7 @@ def test_an_infinite_weight_takes_all():
 
 
 @pytest.mark.parametrize("levels", [None, 2])
-def test_whole_sample_weights_act_as_copies(levels):
+def test_small_whole_sample_weights_act_as_copies(levels):
     X, y, queries = table(levels)
     copies = np.arange(500) % 4
     weighted = KNeighborsClassifier(6).fit(X, y, sample_weight=copies)
@@ -208,9 +212,45 @@ def test_whole_sample_weights_act_as_copies(levels):
     assert np.array_equal(weighted.predict(queries), repeated.predict(queries))
 
 
-def test_small_sample_weights_scale_votes_and_keep_k():
-    model = KNeighborsRegressor(2).fit([[0], [1], [2]], [0, 8, 99], sample_weight=[0.1, 0.3, 0.6])
+@pytest.mark.parametrize("unit", [0.1, 1.5, 500, 1e200])
+def test_other_sample_weights_scale_the_votes_of_k_rows(unit):
+    model = KNeighborsRegressor(2).fit(np.c_[:4], [0, 50, 8, 99], unit * np.array([1, 0, 3, 6]))
     assert model.predict([[0]]) == pytest.approx(6)
+
+
+def test_bagging_gives_scikit_learns_predictions():
+    X, y, queries = table()
+    ours, theirs = (
+        BaggingRegressor(kind(), random_state=0).fit(X, y).predict(queries)
+        for kind in (KNeighborsRegressor, neighbors.KNeighborsRegressor)
+    )
+    assert ours == pytest.approx(theirs)
+
+
+@pytest.mark.parametrize("weights", ["uniform", "triangular"])
+@pytest.mark.parametrize("p", [1, 2])
+def test_rounding_does_not_decide_who_is_within_a_radius(weights, p):
+    X, y, queries = table(levels=4, columns=5)
+    model = RadiusNeighborsRegressor(0.3, weights=weights, p=p)
+    tenths = model.fit(X, y).predict(queries)
+    assert model.fit(X[:, ::-1], y).predict(queries[:, ::-1]) == pytest.approx(tenths)
+    model.set_params(radius=3).fit((X * 10).round(), y)
+    assert model.predict((queries * 10).round()) == pytest.approx(tenths)
+
+
+@pytest.mark.parametrize("weights", ["distance", lambda d: d + 1 / np.array([*map(len, d)])])
+def test_identical_rows_within_a_radius_all_vote(weights):
+    X, y, queries = table(levels=3, columns=2)
+    ours, theirs = (
+        kind(0.15, weights=weights).fit(X, y).predict_proba(queries + 0.01)
+        for kind in (RadiusNeighborsClassifier, neighbors.RadiusNeighborsClassifier)
+    )
+    np.testing.assert_allclose(ours, theirs)
+
+
+def test_dates_are_not_taken_for_numbers():
+    with pytest.raises(ValueError, match="datetime64"):
+        KNeighborsRegressor(1).fit([[0], [1]], np.array(["2020-01-01", "NaT"], "datetime64[D]"))
 
 
 def test_class_weights_scale_votes():

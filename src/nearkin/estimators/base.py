@@ -25,6 +25,7 @@ _ALGORITHMS = {"auto": "auto", "ball_tree": "kd_tree", "brute": "brute", "kd_tre
 class Fitted(NeighborsBase):
     """Replaces the fitting that all of scikit-learn's neighbours estimators share."""
 
+    ties = "fair"
     _voters: Voters
     _fallback: Fallback | None
 
@@ -47,7 +48,7 @@ class Fitted(NeighborsBase):
 
         if metric is None:
             self._fallback = Fallback(twin)
-            self._voters = Voters(self._fallback, ties=getattr(self, "ties", "fair"))
+            self._voters = Voters(self._fallback, ties=self.ties)
         else:
             self._fallback = None
             options = {**metric, "algorithm": _ALGORITHMS[self.algorithm], "n_jobs": self.n_jobs}
@@ -58,7 +59,7 @@ class Fitted(NeighborsBase):
         """Check and keep `y`, in an estimator that has one."""
 
     def _enrol(self, X: Any, options: dict[str, Any]) -> Voters:
-        return Voters(Index(X, **options), ties=getattr(self, "ties", "fair"))
+        return Voters(Index(X, **options))
 
     @property
     def _fit_X(self) -> Any:

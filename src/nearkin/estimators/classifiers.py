@@ -153,8 +153,8 @@ class KNeighborsClassifier(_Classifier, NearestVoting, neighbors.KNeighborsClass
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Index the rows of `X`, whose classes are `y`.
 
-        A whole `sample_weight` acts as that many copies of its row. One below 1 scales the row's
-        vote, and the row still takes one of the k places.
+        `sample_weight` scales each row's vote, and 0 leaves the row out. Whole numbers that average
+        at most 10 count copies of the rows, so they also fill that many of the k places.
         """
         super().fit(X, y)
         weights = self._weigh(sample_weight)
@@ -177,7 +177,8 @@ class KNeighborsClassifier(_Classifier, NearestVoting, neighbors.KNeighborsClass
 def _no_votes(rows: Any) -> ValueError:
     return ValueError(
         "All neighbors of some sample is getting zero weights. Please modify 'weights' to avoid "
-        f"this case if you are using a user-defined function. The first such row is {rows[0]}."
+        "this case if you are using a user-defined function, or give no class a weight of 0. "
+        f"The first such row is {rows[0]}."
     )
 
 

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn import neighbors
 
-from nearkin.estimators.voting import TIES, WEIGHTS, NearestVoting, Voting, WithinVoting
+from nearkin.estimators.voting import TIES, WEIGHTS, NearestVoting, Voting, WithinVoting, as_given
 from nearkin.learn import Values, Weights
 
 
@@ -14,6 +14,8 @@ class _Regressor(Voting):
     _no_votes: ClassVar[str]
 
     def _fit_targets(self, y: Any, size: int) -> None:
+        if (dtype := as_given(y).dtype).kind in "Mm":
+            raise ValueError(f"y holds {dtype} values; convert them to numbers, such as days")
         y = self._checked_y(y, size, dtype=np.float64)
         self._targets = [Values(column) for column in y.reshape(size, -1).T]
         self._flat = y.ndim == 1
@@ -28,8 +30,8 @@ class _Regressor(Voting):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Index the rows of `X`, whose values are `y`.
 
-        A whole `sample_weight` acts as that many copies of its row. One below 1 scales the row's
-        vote, and the row still takes one of the k places.
+        `sample_weight` scales each row's vote, and 0 leaves the row out. Whole numbers that average
+        at most 10 count copies of the rows, so they also fill that many of the k places.
         """
         super().fit(X, y)
         self._weigh(sample_weight)

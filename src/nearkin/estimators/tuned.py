@@ -8,8 +8,15 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.stats import rankdata
-from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin
+from sklearn.base import (
+    BaseEstimator,
+    ClassifierMixin,
+    MultiOutputMixin,
+    RegressorMixin,
+    is_classifier,
+)
 from sklearn.metrics import check_scoring
+from sklearn.model_selection import GroupKFold, check_cv
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -33,6 +40,7 @@ class _Tuned(MultiOutputMixin, BaseEstimator):
         weights: Weights | Sequence[Weights] = _WEIGHTS,
         p: float | Sequence[float] = 2,
         scoring: Any = None,
+        cv: Any = None,
         algorithm: str = "auto",
         metric: Any = "minkowski",
         metric_params: dict[str, Any] | None = None,
@@ -43,24 +51,32 @@ class _Tuned(MultiOutputMixin, BaseEstimator):
         self.weights = weights
         self.p = p
         self.scoring = scoring
+        self.cv = cv
         self.algorithm = algorithm
         self.metric = metric
         self.metric_params = metric_params
         self.n_jobs = n_jobs
         self.ties = ties
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Score every combination on the training rows, each left out in turn, and keep the best.
 
-        With `groups`, a row's whole group is left out with it. A k above the number of rows that
-        remain scores NaN. Of equal scores, the first in `cv_results_` wins.
+        With `groups`, a row's whole group is left out with it. `sample_weight` weighs a row's vote
+        and its part in the score. A k above the number of rows that remain scores NaN. Of equal
+        scores, the first in `cv_results_` wins.
         """
         fixed = self.get_params(deep=False)
-        del fixed["scoring"]
+        del fixed["scoring"], fixed["cv"]
         ks, ps, weightings = (self._choices(name, fixed.pop(name)) for name in _TUNED)
+        if len(ps) > 1 and self.metric != "minkowski":
+            raise ValueError(f"p is {ps}, but metric={self.metric!r} has no p; use 'minkowski'")
+        if isinstance(self.scoring, list | tuple | set | dict):
+            raise ValueError(f"scoring is {self.scoring!r}; give the one scorer that is to choose")
         scores = np.full((len(ks), len(ps), len(weightings)), np.nan)
         for column, p in enumerate(ps):
-            model = self._estimator(min(ks), p=p, **fixed).fit(X, y)
+            model = self._estimator(min(ks), p=p, **fixed).fit(X, y, sample_weight)
+            if self.cv is not None and column == 0:
+                groups = self._folds(model, X, groups)
             room = model._voters.fewest_left(groups)
             usable = [row for row, k in enumerate(ks) if k <= room]
             if not usable:
@@ -90,6 +106,27 @@ class _Tuned(MultiOutputMixin, BaseEstimator):
         self.best_estimator_ = best.set_params(**self.best_params_)
         return self
 
+    def _folds(self, model: Any, X: Any, groups: Any) -> Any:
+        """The fold that tests each row. Leaving it out as a group is then what `cv` asks for."""
+        y, size = model._y, model.n_samples_fit_
+        folds, tested = np.zeros(size, np.int64), np.zeros(size, np.int64)
+        # scikit-learn's plain folds would ignore the groups, and let them leak.
+        cv = (
+            GroupKFold(self.cv) if isinstance(self.cv, Integral) and groups is not None else self.cv
+        )
+        splits = check_cv(cv, y, classifier=is_classifier(self)).split(X, y, groups)
+        complete = True
+        for fold, (train, test) in enumerate(splits):
+            folds[test] = fold
+            tested[test] += 1
+            complete &= bool((np.bincount(np.r_[train, test], minlength=size) == 1).all())
+        if not complete or (tested != 1).any():
+            raise ValueError(
+                "cv must test each row once, against all rows outside its fold, as KFold does; "
+                "use GridSearchCV for other splits"
+            )
+        return folds
+
     def _choices(self, name: str, given: Any) -> list[Any]:
         many = hasattr(given, "__len__") and not isinstance(given, str)
         choices = [c.item() if isinstance(c, np.generic) else c for c in given] if many else [given]
@@ -111,8 +148,9 @@ class _Tuned(MultiOutputMixin, BaseEstimator):
         scorer, kept, stand_in = check_scoring(model, self.scoring), poll.keep(), copy.copy(model)
         stand_in._poll = lambda X: kept
         scores, y = [], as_given(y)
+        weighted = {} if poll.roll.weights is None else {"sample_weight": poll.roll.weights}
         for stand_in.n_neighbors, stand_in.weights in product(ks, weightings):
-            scores.append(scorer(stand_in, X, y))
+            scores.append(scorer(stand_in, X, y, **weighted))
         return np.reshape(scores, (len(ks), -1))
 
     @property
@@ -142,6 +180,8 @@ class KNeighborsClassifierCV(ClassifierMixin, _Tuned):
     scoring : str or callable, default=None
         Any scikit-learn scorer; it sees all the left-out predictions at once. The default is
         accuracy, weighted by `class_weight`.
+    cv : int, splitter or list of splits, default=None
+        Folds to leave out in place of single rows. They must test each row once.
     algorithm, metric, metric_params, n_jobs, ties, class_weight
         As in `KNeighborsClassifier`.
 
@@ -169,6 +209,7 @@ class KNeighborsClassifierCV(ClassifierMixin, _Tuned):
         weights: Weights | Sequence[Weights] = _WEIGHTS,
         p: float | Sequence[float] = 2,
         scoring: Any = None,
+        cv: Any = None,
         algorithm: str = "auto",
         metric: Any = "minkowski",
         metric_params: dict[str, Any] | None = None,
@@ -181,6 +222,7 @@ class KNeighborsClassifierCV(ClassifierMixin, _Tuned):
             weights=weights,
             p=p,
             scoring=scoring,
+            cv=cv,
             algorithm=algorithm,
             metric=metric,
             metric_params=metric_params,

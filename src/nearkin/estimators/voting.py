@@ -20,6 +20,9 @@ class Voting(Fitted):
 
     _targets: list[Any]
 
+    def _enrol(self, X: Any, options: dict[str, Any]) -> Voters:
+        return Voters(X, ties=self.ties, **options)
+
     def _poll(self, X: Any) -> Poll:
         raise NotImplementedError
 
@@ -33,7 +36,7 @@ class Voting(Fitted):
 
     def _current_voters(self) -> Voters:
         """The voters, also if `set_params` has changed the rule for ties since the fit."""
-        voters = self._voters.with_ties(getattr(self, "ties", "fair"))
+        voters = self._voters.with_ties(self.ties)
         if voters is not self._voters:
             self._voters = voters
         return voters
@@ -63,9 +66,6 @@ class Voting(Fitted):
 class NearestVoting(Voting, Nearest):
     """The k nearest rows vote."""
 
-    def _enrol(self, X: Any, options: dict[str, Any]) -> Voters:
-        return Voters(X, ties=self.ties, **options)
-
     def _poll(self, X: Any) -> Poll:
         X = self._queries(X)
         k, voters = self._checked_k(None, X), self._current_voters()
@@ -84,7 +84,7 @@ class WithinVoting(Voting, Within):
 
     def _poll(self, X: Any) -> Poll:
         X = self._queries(X)
-        return self._current_voters().poll_within(X, self.radius)
+        return self._current_voters().poll_within(X, self.radius, not callable(self.weights))
 
 
 def as_given(y: Any) -> Any:
@@ -93,4 +93,10 @@ def as_given(y: Any) -> Any:
         return y.toarray()
     if hasattr(y, "iloc") and y.ndim == 2 and len(set(y.dtypes)) == 1:
         return np.column_stack([y.iloc[:, column] for column in range(y.shape[1])])
-    return np.asarray(y)
+    array = np.asarray(y)
+    if array.dtype.kind == "U" and isinstance(y, list | tuple):
+        # NumPy spells out any number or NaN that it finds among strings.
+        objects = np.array(y, object)
+        if not all(issubclass(kind, str) for kind in set(map(type, objects.flat))):
+            return objects
+    return array
