@@ -134,7 +134,8 @@ class Voters:
         roll, size = self._roll, queries.shape[0]
 
         def find(which: Any, width: int) -> Lists:
-            return _lists(*self._voting.query(queries[which], width), roll)
+            distances, voters = self._voting.query(queries[which], width)
+            return _lists(distances, voters, roll)
 
         return Poll(size, k, roll, self.fair, partial(self._settle, find, size, k, 0))
 
