@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from nearkin.metrics import NAMES
 from scipy.spatial.distance import cdist
 
 import nearkin
+from nearkin.metrics import NAMES
 
 POINTS = np.random.default_rng(0).integers(-9, 9, size=(60, 4)) / 7
 WEIGHTS = np.array([0.5, 0.0, 3.0, 1.25])
