@@ -135,6 +135,28 @@ def test_count_neighbors_is_the_sum_over_pairs(monkeypatch, r, mine, others, cum
     assert_same(counted, expected if np.ndim(r) else expected.item())
 
 
+@pytest.mark.parametrize("boxsize", [None, 1])
+@pytest.mark.parametrize("spread", [0, 30])
+def test_weights_counted_digit_by_digit_give_the_listed_sums(monkeypatch, boxsize, spread):
+    rng = np.random.default_rng(0)
+    weights = rng.random(300), rng.integers(-3, 9, 120) * 10 ** rng.uniform(-spread, 0, 120)
+    tree, other = (KDTree(points, boxsize=boxsize) for points in (POINTS, OTHERS))
+    listed = tree.count_neighbors(other, [0.05, 0.3, 0.6], 1, weights, False)
+    monkeypatch.setattr(face, "_counts_worth", lambda *_: np.inf)
+    counted = tree.count_neighbors(other, [0.05, 0.3, 0.6], 1, weights, False)
+    assert_allclose(counted, listed, rtol=1e-12)
+
+
+@pytest.mark.parametrize("hits", [1, 63, 64, 65, 300])
+@pytest.mark.parametrize("return_sorted", [False, True])
+def test_one_point_gets_the_list_that_it_gets_among_many(hits, return_sorted):
+    tree = KDTree(POINTS)
+    r = tree.query(OTHERS[0], [hits])[0][0]
+    alone = tree.query_ball_point(OTHERS[0], r, return_sorted=return_sorted)
+    assert len(alone) == hits
+    assert alone == tree.query_ball_point(OTHERS[:2], r, return_sorted=return_sorted)[0]
+
+
 def test_count_neighbors_takes_radii_in_any_order(trees):
     ours, theirs = (a.count_neighbors(b, [0.3, 0.1, np.inf, 0.2]) for a, b in trees)
     assert_same(ours, theirs)

@@ -1,5 +1,6 @@
 """SciPy's KDTree, as a face on Index."""
 
+import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise
@@ -21,6 +22,7 @@ _ENTRY = np.dtype([("i", np.intp), ("j", np.intp), ("v", np.float64)], align=Tru
 _SPARSE_TYPES = ("dok_matrix", "dok_array", "coo_matrix", "coo_array")
 _INDEXES_KEPT = 4  # One for each p in use: more would save rebuilding, and hold more memory.
 _PAIRS_HELD = 1 << 21  # Pairs binned at a time, which bounds the memory of `count_neighbors`.
+_FEW_HITS = 64  # For one point, asking for so many nearest is quicker than a radius search.
 
 
 class KDTree:
@@ -132,6 +134,11 @@ class KDTree:
         index = self._index(p, workers)
         if return_length:
             return index.count(queries, radii, mask=self._mask).reshape(shape)[()]
+        if not shape and self.n and isinstance(r, float) and r >= 0:
+            rows = index.query(queries, min(_FEW_HITS, self.n), max_distance=radii).indices[0]
+            if rows[-1] == self.n:
+                found = rows[rows < self.n].tolist()
+                return sorted(found) if return_sorted else found
         hits = index.query_radius(queries, radii, mask=self._mask)
         by_row = bool(shape) if return_sorted is None else return_sorted
         lists = self._lists(hits, by_row)
@@ -292,14 +299,21 @@ class KDTree:
             return totals
         # Outer bins that hold many pairs are differences of counts, which list no pair.
         last, inside, shell = len(edges) - 1, count(edges[-1]), np.full(1, np.inf)
+        affordable = _counts_worth(inside.mean(), self.m) / len(edges)
+        if own is not None and affordable >= 1 and (digits := _digits(own, affordable)):
+            # So many pairs are quicker to count, once for each binary digit of the weights.
+            for unit, rows in digits:
+                part = KDTree(self.data[rows], boxsize=self.boxsize)
+                totals += unit * part._bins(points, edges, p, weights, None)
+            return totals
         while own is None and _counting_pays(inside.mean(), shell.mean(), last):
             inner = count(edges[last - 1] if last else -1)
             shell = inside - inner
             totals[last] = shell.sum() if weights is None else shell @ weights
             last, inside = last - 1, inner
-        for part in _parts(inside):
-            hits = self._within(points[part], edges[last], p)
-            each = None if weights is None else weights[part].repeat(np.diff(hits.offsets))
+        for run in _parts(inside):
+            hits = self._within(points[run], edges[last], p)
+            each = None if weights is None else weights[run].repeat(np.diff(hits.offsets))
             if each is not None and own is not None:
                 each *= own[hits.indices]
             totals += np.bincount(edges.searchsorted(hits.distances), each, len(edges))
@@ -341,6 +355,25 @@ def _counting_pays(hits: float, last_shell: float, counts_left: int) -> bool:
     """Whether one more count is cheaper than listing a point's remaining hits."""
     cost = 4 + 0.6 * hits ** (2 / 3)  # In listed hits; a count reads only the ball's surface.
     return bool(hits > 0 and (last_shell > cost or hits > counts_left * cost))
+
+
+def _counts_worth(hits: float, columns: int) -> float:
+    """How many counts of half the rows cost as much as listing these hits."""
+    return float(hits / (8 + 0.3 * hits ** (1 - 1 / columns)))
+
+
+def _digits(weights: Floats, most: float) -> list[tuple[float, NDArray[np.bool_]]] | None:
+    """The weights as an exact sum of powers of two, each for some rows, if `most` will do."""
+    digits: list[tuple[float, NDArray[np.bool_]]] = []
+    rest = weights.copy()
+    while top := rest[np.abs(rest).argmax()]:
+        if len(digits) + 1 > most or not math.isfinite(top):
+            return None
+        unit = math.copysign(math.ldexp(0.5, math.frexp(top)[1]), top)
+        rows = rest / unit >= 1
+        rest[rows] -= unit
+        digits.append((unit, rows))
+    return digits
 
 
 def _parts(counts: Rows) -> Iterator[slice]:
