@@ -122,3 +122,9 @@ def test_a_narrow_terminal_keeps_the_prediction_and_counts_the_rest(nearkin, mon
     lines = nearkin("predict penguins.csv penguins.csv --target species -k 5").out.splitlines()
     assert lines[0].split() == ["species", "island", "prediction", "confidence"]
     assert lines[-2:] == ["6 more columns not shown", "278 more rows; write them all with -o FILE"]
+
+
+def test_a_long_list_of_neighbours_is_summed_up_at_a_terminal(nearkin, monkeypatch):
+    monkeypatch.setattr(output, "at_terminal", lambda: True)
+    out = nearkin("explain penguins.csv new_penguins.csv --target species -k 50").out
+    assert " ".join(out.split()).count("30 more, in --json 60%") == 6

@@ -154,3 +154,28 @@ def test_a_file_that_contradicts_itself_is_refused(tmp_path, change):
     storage.write(tmp_path / "m", "model", settings, arrays)
     with pytest.raises(ValueError, match="damaged"):
         nearkin.load(tmp_path / "m")
+
+
+def test_a_tuned_model_owns_up_to_its_trend():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(600, 8)), columns=list("abcdefgh"))
+    # A rare flag has a steep slope, but moves the trend of few rows.
+    table["flag"] = np.where(np.arange(600) < 12, "rare", "usual")
+    table["y"] = table[list("abcdefg")].sum(axis=1) + 4 * (table.flag == "rare")
+    model = nearkin.fit(table, "y")
+    assert model.trend_weight > 0.5
+    assert f"{model.trend_weight:.0%} of the distance is in the trend" in str(model)
+    assert set(list(model.column_weights)[-2:]) == {"flag", "h"}
+    found = model.explain(dict.fromkeys("abcdefgh", 0.5) | {"flag": "usual"})
+    assert f"{found.trend:.0%} of that is a similar trend" in str(found)
+    assert sum(column.share for column in found.columns) == pytest.approx(1)
+    assert "trend" not in str(nearkin.fit(table, "y", k=3).explain(table.head(1)))
+
+
+@pytest.mark.parametrize(
+    ("fights", "said"),
+    [(5, "by the vote of 1 identical row"), (6, "of 4 neighbours, the nearer counting more")],
+)
+def test_weighted_votes_are_not_said_as_a_count_of_heads(fights, said):
+    model = nearkin.fit(EXAMPLES / "films.csv", "genre", k=4, weights="distance")
+    assert said in model.explain({"fights": fights, "kisses": 89}).verdict()

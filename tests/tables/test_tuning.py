@@ -72,5 +72,11 @@ def test_regression_is_scored_on_rows_that_were_held_out(penguins):
     assert sorted(result.truth) == sorted(penguins.body_mass_g.dropna())
     assert result.score == pytest.approx(r2_score(result.truth, result.predicted))
     assert 0.6 < result.score < 0.9  # A row that could see itself would score 1.
-    assert -0.05 < result.baseline <= 0
+    assert result.baseline == 0
     assert result.errors["max"] == np.abs(result.truth - result.predicted).max()
+
+
+def test_the_baseline_of_even_classes_is_chance():
+    result = nearkin.evaluate({"x": [1.5, 2, 3, 7, 8, 9], "y": list("aaabbb")}, "y", k=1)
+    assert result.baseline == 0.5
+    assert str(result).endswith("Guessing the commonest class gives 50.0%")

@@ -60,3 +60,10 @@ def test_labels_are_drawn_as_they_are_written(ax):
     nearkin.plot_classes(nearkin.fit(table, "y", k=1), ax=ax)
     plots.write_picture(ax, svg := io.BytesIO(), "svg")
     assert {*labels, "$a$", r"b\x07"} <= set(ElementTree.fromstring(svg.getvalue()).itertext())
+
+
+def test_no_class_is_drawn_over_all_the_others(ax):
+    table = {"x": np.arange(40) / 7, "z": np.arange(40) % 3, "y": ["a", "b"] * 20}
+    nearkin.plot_classes(nearkin.fit(table, "y", k=1), ax=ax)
+    (dots,) = ax.collections
+    assert np.count_nonzero(np.diff(dots.get_array())) > 5

@@ -56,7 +56,7 @@ def _evaluate(args: Namespace) -> None:
         return
     from nearkin.views.terminal import say, show_grid
 
-    score, baseline = wording.score_lines(result)
+    score, baseline = str(result).splitlines()
     for line, style in [("", ""), (score, "bold"), (baseline, ""), ("", "")]:
         say(line, style)
     show_grid(wording.error_grid(result))
@@ -73,10 +73,11 @@ def _explain(args: Namespace) -> None:
 
         for explanation in explanations:
             say("")
-            say(wording.verdict(explanation), "bold")
+            say(explanation.verdict(), "bold")
             if explanation.neighbors:
                 show_grid(wording.neighbor_grid(explanation))
-                say(wording.reasons(explanation))
+            for line in explanation.reasons():
+                say(line)
     else:
         output.emit_explanations(explanations)
 

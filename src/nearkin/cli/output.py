@@ -12,7 +12,7 @@ import polars as pl
 from nearkin.tables.explanation import Explanation
 from nearkin.tables.messages import TableWarning
 from nearkin.tables.writing import write_csv, write_table
-from nearkin.views.wording import neighbor_frame, printable, reasons, verdict
+from nearkin.views.wording import neighbor_frame, printable
 
 
 def at_terminal() -> bool:
@@ -79,9 +79,8 @@ def emit_explanations(explanations: Iterable[Explanation]) -> None:
 
     def frames() -> Iterator[pl.DataFrame]:
         for explanation in explanations:
-            note(verdict(explanation))
+            note(explanation.verdict(), *explanation.reasons())
             if explanation.neighbors:
-                note(reasons(explanation))
                 yield neighbor_frame(explanation)
 
     write_csv(frames(), sys.stdout.buffer)

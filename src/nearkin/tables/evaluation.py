@@ -27,8 +27,20 @@ class Evaluation:
     model: Model
     truth: Floats
     predicted: Floats
-    guessed: Floats
-    """The commonest class or the mean of the rows that each prediction was made from."""
+
+    def __str__(self) -> str:
+        held = f"on {counted(len(self.truth), 'held-out row')}"
+        if self.model.classes is None:
+            return (
+                f"R² {self.score:.3f} ± {self.standard_error:.3f} {held}\nGuessing the mean gives 0"
+            )
+        return (
+            f"Accuracy {self.score:.1%} ± {self.standard_error:.1%} {held}\n"
+            f"Guessing the commonest class gives {self.baseline:.1%}"
+        )
+
+    def __repr__(self) -> str:
+        return f"<Evaluation of {self.model.target!r}: {self.metric} {self.score:.3f}>"
 
     @property
     def metric(self) -> str:
@@ -50,7 +62,9 @@ class Evaluation:
     @property
     def baseline(self) -> float:
         """The score for always guessing the commonest class, or the mean."""
-        return float(self._merits(self.guessed).mean())
+        if self.model.classes is None:
+            return 0.0
+        return float(np.bincount(self.truth.astype(int)).max() / len(self.truth))
 
     def _merits(self, answers: Any) -> Floats:
         if self.model.classes is not None:
@@ -98,6 +112,7 @@ class Evaluation:
                 "weights": settings.weights,
                 "scale": settings.scale,
                 "column_weights": model.column_weights,
+                "trend_weight": model.trend_weight,
             },
             "columns": [decision._asdict() for decision in model.decisions],
         }
@@ -148,14 +163,12 @@ def evaluate(
         held = np.isin(originals, dealt[fold::folds])
         rest = training.take(np.flatnonzero(~held))
         model = Model(rest, choose_settings(rest, wishes, None))
-        known = rest.target.values
-        guess = known.mean() if regression else np.bincount(known.astype(int)).argmax()
         predicted = model.vote(model.space.points(training.rows.values[held]))[0]
-        results.append([answers[held], predicted, np.full(len(predicted), guess)])
+        results.append([answers[held], predicted])
     if progress:
         progress(used, used + 1)
-    truth, predicted, guessed = np.hstack(results)
+    truth, predicted = np.hstack(results)
     if copies := size - len(dealt):
         warn(f"{counted(copies, 'row repeats', 'rows repeat')} another, and went to the same fold")
     model = Model(training, choose_settings(training, wishes, None))
-    return Evaluation(model, truth, predicted, guessed)
+    return Evaluation(model, truth, predicted)

@@ -1,5 +1,6 @@
 """What goes wrong with a table, and the small pieces of wording that say so."""
 
+import math
 import os
 import sys
 import warnings
@@ -43,3 +44,10 @@ def choose(option: str, value: object, allowed: Iterable[str]) -> None:
     """Refuse a value that is neither None nor one of the allowed words."""
     if value is not None and value not in (allowed := list(allowed)):
         raise ValueError(f"{option} is {value!r}, but must be one of {listed(allowed)}")
+
+
+def figure(number: float) -> str:
+    """Round to four digits or two decimals, whichever keeps more."""
+    if not 1e-4 <= abs(number) < 1e12:
+        return f"{number:.4g}"
+    return f"{number:.{max(2, 3 - math.floor(math.log10(abs(number))))}f}"

@@ -13,11 +13,11 @@ from nearkin import storage
 from nearkin.learn import Labels, Poll, Voters, score_grid
 from nearkin.tables.cells import Floats, as_text
 from nearkin.tables.columns import Column, Concerns, Schema, usable_rows
-from nearkin.tables.explanation import Explanation, Neighbor, Vote, closeness
+from nearkin.tables.explanation import Closeness, Explanation, Neighbor, Vote
 from nearkin.tables.meaning import Decision, Rows, summarise
 from nearkin.tables.messages import counted, quoted, warn
 from nearkin.tables.reading import Format, Source, Table, read_batches
-from nearkin.tables.space import Settings, Space
+from nearkin.tables.space import Gaps, Settings, Space
 from nearkin.tables.target import Target
 from nearkin.tables.training import FormatOptions, TableOptions, Training, read_training
 from nearkin.tables.tuning import Progress, Wishes, choose_settings, poll_sample
@@ -100,13 +100,24 @@ class Model:
         """What each column of the training table was taken for."""
         return self.training.rows.decisions
 
-    @cached_property
+    @property
     def column_weights(self) -> dict[str, float]:
         """Each column's part of the distance between two rows picked at random, largest first."""
-        points = self.space.points(self.training.rows.values[:_TYPICAL_ROWS])
-        gaps = self.space.column_gaps(points - np.roll(points, 1, axis=0))
-        shares = gaps / (gaps.sum() or 1.0)
-        return {self.features[at]: float(shares[at]) for at in np.argsort(-shares, kind="stable")}
+        return dict(self._ranked(self._typical_gaps))
+
+    @property
+    def trend_weight(self) -> float:
+        """How much of the column weights comes by way of the trend: 0 unless it was tuned."""
+        return self._typical_gaps.shares()[1]
+
+    @cached_property
+    def _typical_gaps(self) -> Gaps:
+        typical = self.training.rows.values[:_TYPICAL_ROWS]
+        return self.space.gaps(typical, np.roll(typical, 1, axis=0))
+
+    def _ranked(self, gaps: Gaps) -> list[Closeness]:
+        columns = map(Closeness, self.features, gaps.shares()[0].tolist())
+        return sorted(columns, key=lambda column: -column.share)
 
     def describe(self) -> list[str]:
         """Say each decision in a line."""
@@ -115,6 +126,11 @@ class Model:
         if self.settings.stretch:
             weights = [f"{name} {share:.0%}" for name, share in self.column_weights.items()]
             lines.append(f"column weights: {', '.join(weights[:8])}{', ...' * (len(weights) > 8)}")
+            if self.trend_weight:
+                lines.append(
+                    f"{self.trend_weight:.0%} of the distance is in the trend, "
+                    f"a sum of columns fitted to {self.target}"
+                )
         return lines
 
     def __str__(self) -> str:
@@ -197,9 +213,9 @@ class Model:
         winners, confidence = self._target.vote(poll, weights=weights)
         return self._target.classes[winners], confidence
 
-    def neighbors(self, point: Floats) -> tuple[NDArray[np.int64], Floats, Floats]:
-        """Give the training rows that vote on a point of `space`, their distances and shares."""
-        return self._voters.explain(point, self.settings.k, self.settings.weights)
+    def neighbors(self, row: Floats) -> tuple[NDArray[np.int64], Floats, Floats]:
+        """Give the training rows that vote on one row of values, their distances and shares."""
+        return self._voters.explain(self.space.points(row), self.settings.k, self.settings.weights)
 
     def _poll(self, points: Floats) -> Poll:
         return self._voters.poll(points, self.settings.k)
@@ -219,7 +235,6 @@ class Model:
         return every, sureness
 
     def _explain(self, batches: Iterator[tuple[Table, Floats, Any]]) -> Iterator[Explanation]:
-        typical = self.space.points(self.training.rows.values[:_TYPICAL_ROWS])
         shown = [d.column for d in self.decisions if d.column in self._schema.names]
         count = 0
         for batch, values, usable in batches:
@@ -228,23 +243,22 @@ class Model:
             naming = names.get(self.training.rows.names.name)
             titles = None if naming is None else as_text(batch.frame[naming])
             answers, sureness = self._answer(values, usable)
-            for at, (point, answer) in enumerate(
-                zip(self.space.points(values), answers.tolist(), strict=True)
-            ):
+            for at, answer in enumerate(answers.tolist()):
                 count += 1
                 explanation = Explanation(
                     name=(titles is not None and titles[at]) or f"new row {count}",
                     values={name: column[at].strip() for name, column in cells.items()},
                     target=self.target,
+                    weights=self.settings.weights,
                 )
                 if usable[at]:
                     sure = "spread" if self.classes is None else "confidence"
                     result: dict[str, Any] = {"prediction": answer, sure: float(sureness[at])}
-                    explanation = self._fill_in(replace(explanation, **result), point, typical)
+                    explanation = self._fill_in(replace(explanation, **result), values[[at]])
                 yield explanation
 
-    def _fill_in(self, explanation: Explanation, point: Floats, typical: Floats) -> Explanation:
-        places, distances, shares = self.neighbors(point)
+    def _fill_in(self, explanation: Explanation, row: Floats) -> Explanation:
+        places, distances, shares = self.neighbors(row)
         near = self.training.take(places)
         answers = near.target.values
         neighbors, tally = [], dict[Any, float]()
@@ -263,9 +277,10 @@ class Model:
                 tally[answer] = tally.get(answer, 0.0) + share
         votes = [Vote(label, round(s * self.settings.k, 9), s) for label, s in tally.items()]
         votes.sort(key=lambda vote: (vote.label != explanation.prediction, -vote.share))
-        gaps = self.space.column_gaps(self.space.points(near.rows.values) - point)
-        columns = closeness(self.features, gaps, self.space.column_gaps(typical - point))
-        return replace(explanation, neighbors=neighbors, tally=votes, columns=columns)
+        anywhere = self.space.gaps(self.training.rows.values[:_TYPICAL_ROWS], row)
+        saved = anywhere.less(self.space.gaps(near.rows.values[shares > 0], row))
+        columns, trend = self._ranked(saved), saved.shares()[1]
+        return replace(explanation, neighbors=neighbors, tally=votes, columns=columns, trend=trend)
 
     def save(self, path: storage.StrPath) -> None:
         """Write the training rows, decisions and settings to a file that `nearkin.load` opens."""

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,6 +31,27 @@ class Settings:
         return f"k={self.k}, {distance} distance, {self.weights} votes, scale {self.scale}{weighed}"
 
 
+class Gaps(NamedTuple):
+    """What the distance between pairs of rows is made of, on average."""
+
+    own: Floats
+    """The part that each column adds by itself."""
+    trend: float
+    pulls: Floats
+    """How far apart each column alone would put the rows' trends."""
+
+    def less(self, other: "Gaps") -> "Gaps":
+        """Give what is saved where the `other` gaps are smaller."""
+        own, pulls = np.maximum([self.own - other.own, self.pulls - other.pulls], 0)
+        return Gaps(own, max(self.trend - other.trend, 0), pulls)
+
+    def shares(self) -> tuple[Floats, float]:
+        """Give each column's share of the whole, and how much of that is by way of the trend."""
+        through = self.trend * self.pulls / (self.pulls.sum() or 1.0)
+        whole = self.own.sum() + through.sum() or 1.0
+        return (self.own + through) / whole, float(through.sum() / whole)
+
+
 class Space:
     """Encodes rows, adds the trend, and stretches each part."""
 
@@ -56,23 +78,35 @@ class Space:
         self.width = len(self._kept)
 
     def points(self, values: Floats) -> Floats:
-        points = self._encoder.points(values)
-        if len(self._trend):
-            # Unlike a matrix product, these sums come out the same in a batch of any size.
-            sums = [(points * slopes).sum(axis=1) for slopes in self._trend]
-            points = np.column_stack([points, *sums])
+        points = self._with_trend(self._encoder.points(values))
         if self.width < points.shape[1]:
             points = points.take(self._kept, axis=1)
         points *= self._factors
         return points
 
-    def column_gaps(self, differences: Floats) -> Floats:
-        """Give each column's mean part in the distances across these differences of points."""
+    def _with_trend(self, points: Floats) -> Floats:
+        # Unlike a matrix product, these sums come out the same in a batch of any size.
+        sums = [(points * slopes).sum(axis=1) for slopes in self._trend]
+        return np.column_stack([points, *sums]) if sums else points
+
+    def gaps(self, values: Floats, others: Floats) -> Gaps:
+        """Take apart the distances from rows to as many others, or to one."""
+        steps = self._encoder.points(values) - self._encoder.points(others)
         terms = np.zeros(len(self.parts))
-        terms[self._kept] = (np.abs(differences) ** self._power).mean(axis=0)
-        own, of_trend = np.split(terms, [len(self._owners)])
-        gaps = np.bincount(self._owners, own, self._columns).astype(float)
-        if of_trend.any():  # The trend is credited to the columns by the size of their slopes.
-            slopes = np.bincount(self._owners, np.square(self._trend).sum(axis=0), self._columns)
-            gaps += of_trend.sum() * slopes / slopes.sum()
-        return gaps
+        terms[self._kept] = self._mean_size(self._with_trend(steps)[:, self._kept] * self._factors)
+        own, trend = np.split(terms, [len(self._owners)])
+        pulls = np.zeros(self._columns)
+        for column in range(self._columns if trend.any() else 0):
+            its = self._owners == column
+            pulls[column] = self._mean_size(steps[:, its] @ self._trend[:, its].T).sum()
+        return Gaps(np.bincount(self._owners, own, self._columns).astype(float), trend.sum(), pulls)
+
+    def _mean_size(self, steps: Floats) -> Floats:
+        return np.asarray((np.abs(steps) ** self._power).mean(axis=0))
+
+    def closest_column(self, values: Floats, places: Floats) -> int:
+        """Find the column that correlates best with these places of the rows along some axis."""
+        points = self._encoder.points(values)
+        points -= points.mean(axis=0)
+        likeness = np.abs(places @ points) / np.maximum(np.linalg.norm(points, axis=0), 1e-300)
+        return int(self._owners[likeness.argmax()])

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any, NamedTuple, Unpack
+from warnings import catch_warnings, filterwarnings
 
 import matplotlib as mpl
 import numpy as np
@@ -11,6 +12,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.markers import MarkerStyle
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from numpy.typing import ArrayLike
@@ -19,11 +21,11 @@ from nearkin import storage
 from nearkin.index import Index
 from nearkin.tables.cells import Floats
 from nearkin.tables.explanation import Explanation
-from nearkin.tables.messages import counted
+from nearkin.tables.messages import counted, figure
 from nearkin.tables.model import Model
 from nearkin.tables.reading import Source
 from nearkin.tables.training import FormatOptions
-from nearkin.views.wording import figure, printable
+from nearkin.views.wording import printable
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 _COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#999999"]
@@ -40,7 +42,9 @@ def new_axes() -> Axes:
 
 def write_picture(ax: Axes, file: IO[bytes], kind: str) -> None:
     """Write PNG or SVG. Text in an SVG stays text, so the viewer finds a font for any script."""
-    with mpl.rc_context({"svg.fonttype": "none", "svg.hashsalt": "nearkin"}):
+    with mpl.rc_context({"svg.fonttype": "none", "svg.hashsalt": "nearkin"}), catch_warnings():
+        if kind == "svg":
+            filterwarnings("ignore", "Glyph ")
         picture: Any = ax.figure
         picture.savefig(
             file, format=kind, dpi=130, metadata={"Date": None} if kind == "svg" else {}
@@ -95,7 +99,7 @@ def _plane(model: Model) -> _Plane:
             list(map(_text, names)),
             projected=False,
         )
-    points = encode(model.training.rows.values[:_DOTS])
+    points = encode(sample := model.training.rows.values[:_DOTS])
     centre = points.mean(axis=0)
     _, sizes, found = np.linalg.svd(points - centre, full_matrices=False)
     axes, shares = np.zeros((2, len(centre))), np.zeros(2)
@@ -103,8 +107,8 @@ def _plane(model: Model) -> _Plane:
     labels = []
     for number, (axis, share) in enumerate(zip(axes, shares, strict=True), 1):
         axis *= np.sign(axis[np.abs(axis).argmax()])
-        chief = model.features[model.space.column_gaps(axis[None]).argmax()]
-        detail = f"{share:.0%} of the variance, led by {_text(chief, 24)}" if share else "unused"
+        chief = model.features[model.space.closest_column(sample, points @ axis)]
+        detail = f"{share:.0%} of the variance, most like {_text(chief, 24)}" if share else "unused"
         labels.append(f"projected axis {number}\n({detail})")
     return _Plane(
         lambda values: (encode(values) - centre) @ axes.T,
@@ -137,12 +141,17 @@ def plot_classes(
         palette = _COLOURS if count <= len(_COLOURS) else mpl.colormaps["tab20"](range(20))
         painted = [palette[code % len(palette)] for code in range(count)]
         colours = {"cmap": ListedColormap(painted), "norm": Normalize(-0.5, count - 0.5)}
-        for code in range(min(count, _LEGEND)):
-            marker, own = _MARKERS[code % len(_MARKERS)], places[answers == code]
-            handles.append(_dots(ax, own, color=painted[code], marker=marker, **style))
-            labels.append(_text(model.classes[code], 24))
-        rest = answers >= _LEGEND
-        _dots(ax, places[rest], c=answers[rest], **colours, **style)
+        markers = [MarkerStyle(_MARKERS[code % len(_MARKERS)]) for code in range(count)]
+        shapes = [marker.get_path().transformed(marker.get_transform()) for marker in markers]
+        # Drawn class by class, the last class would cover the others.
+        dots = _dots(ax, places, c=answers, **colours, **style)
+        dots.set_paths([shapes[code] for code in answers.astype(int)])
+        for code, label in enumerate(model.classes[:_LEGEND]):
+            handles.append(Line2D([], [], color=painted[code], marker=markers[code], ls=""))
+            labels.append(_text(label, 24))
+        if count > _LEGEND:
+            handles.append(Line2D([], [], ls=""))
+            labels.append(f"and {count - _LEGEND:,} more")
     title = f"{_text(model.target)} by {counted(model.settings.k, 'nearest neighbour')}"
     if query is not None:
         title = _tie_to_neighbors(ax, model, plane, *model.locate(query, **form))
@@ -152,6 +161,8 @@ def plot_classes(
     if plane.projected:
         title += f"\nprojected from {counted(len(model.features), 'column')}; "
         title += "shading is the prediction on this plane"
+        if model.settings.stretch:
+            title += "\nthe columns were weighted to separate these same rows"
     if len(shown) < len(model.training):
         title += f"\n{len(shown):,} of {len(model.training):,} rows are drawn"
     ax.set_title(title, loc="left", fontsize=11)
@@ -173,7 +184,7 @@ def _tie_to_neighbors(
 ) -> str:
     if not explanation.neighbors:
         raise ValueError("the row to plot has no usable value")
-    near = model.training.rows.take(model.neighbors(model.space.points(values)[0])[0][:_DOTS])
+    near = model.training.rows.take(model.neighbors(values)[0][:_DOTS])
     centre, ends = plane.place(values)[0], plane.place(near.values)
     ax.add_collection(LineCollection([[centre, end] for end in ends], colors=_INK, lw=0.7))
     _dots(ax, ends, s=70, facecolors="none", edgecolors=_INK, lw=0.8, zorder=3)

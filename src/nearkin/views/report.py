@@ -26,7 +26,7 @@ th { border-color: #888 } .number { text-align: right }
 def write_report(evaluation: Evaluation, path: storage.StrPath) -> None:
     """Write the score, the errors, the column decisions and pictures to one page."""
     model = evaluation.model
-    score, baseline = wording.score_lines(evaluation)
+    score, baseline = str(evaluation).splitlines()
     title = _safe(f"Predicting {model.target}")
     body = [
         f"<h1>{title}</h1>",
@@ -47,6 +47,11 @@ def write_report(evaluation: Evaluation, path: storage.StrPath) -> None:
         _table(wording.column_grid(model)),
         "<p>A column's weight is its part of the distance between two rows picked at random.</p>",
     ]
+    if model.trend_weight:
+        body.append(
+            f"<p>{model.trend_weight:.0%} of that distance is in the trend, a sum of columns "
+            f"fitted to {_safe(model.target)}. Each column's weight includes its part in the trend.</p>"
+        )
     page = f"""<!doctype html>
 <html lang="en">
 <head>

@@ -11,8 +11,8 @@ from rich.progress import BarColumn, Progress, SpinnerColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
 
-from nearkin.tables.messages import counted
-from nearkin.views.wording import Grid, figure, is_numeric, printable
+from nearkin.tables.messages import counted, figure
+from nearkin.views.wording import Grid, is_numeric, printable
 
 _ROWS, _CELL_WIDTH, _GUTTER = 60, 32, 3
 

@@ -1,6 +1,5 @@
-"""The sentences and small tables that the terminal and the report both show."""
+"""The small tables that the terminal and the report both show."""
 
-import math
 import re
 from collections import Counter
 from typing import NamedTuple
@@ -9,7 +8,7 @@ import polars as pl
 
 from nearkin.tables.evaluation import Evaluation
 from nearkin.tables.explanation import Explanation
-from nearkin.tables.messages import counted
+from nearkin.tables.messages import figure
 from nearkin.tables.model import Model
 from nearkin.tables.writing import beside
 
@@ -17,6 +16,8 @@ from nearkin.tables.writing import beside
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 # A confusion matrix with more classes than this is wider than a screen.
 _MATRIX_CLASSES = 12
+# With more neighbours than this, the verdict would scroll off a screen.
+_NEIGHBORS = 20
 
 
 class Grid(NamedTuple):
@@ -33,38 +34,6 @@ def printable(value: object, limit: int | None = None) -> str:
     return text if limit is None or len(text) <= limit else text[: limit - 1] + "…"
 
 
-def figure(number: float) -> str:
-    """Round to four digits or two decimals, whichever keeps more."""
-    if not 1e-4 <= abs(number) < 1e12:
-        return f"{number:.4g}"
-    return f"{number:.{max(2, 3 - math.floor(math.log10(abs(number))))}f}"
-
-
-def verdict(explanation: Explanation) -> str:
-    """Say the prediction and how it was carried."""
-    start = f"{explanation.name}: {explanation.target}"
-    if not explanation.neighbors:
-        return f"{start} has no prediction, because the row has no usable value"
-    if explanation.spread is not None:
-        return (
-            f"{start} is {figure(explanation.prediction)}, the mean of "
-            f"{counted(len(explanation.neighbors), 'neighbour')}, "
-            f"with a spread of {figure(explanation.spread)}"
-        )
-    first, *rest = (f"{round(vote.votes, 2):g}" for vote in explanation.tally if vote.votes)
-    votes = f"{first} {'vote' if first == '1' else 'votes'} to {' to '.join(rest) or 0}"
-    tally = ", ".join(f"{vote.label} {vote.share:.0%}" for vote in explanation.tally)
-    return f"{start} is {explanation.prediction}, by {votes} ({tally})"
-
-
-def reasons(explanation: Explanation) -> str:
-    """Say which columns make the neighbours near."""
-    parts = [f"{c.column} {c.share:.0%}" for c in explanation.columns[:6] if c.share >= 0.005]
-    if not parts:
-        return "no column brings these neighbours nearer than any other rows"
-    return f"what makes them near: {', '.join(parts)}"
-
-
 def neighbor_grid(explanation: Explanation) -> Grid:
     """List the row and its neighbours, with the most telling columns first."""
     columns = list(dict.fromkeys([*(c.column for c in explanation.columns), *explanation.values]))
@@ -79,8 +48,11 @@ def neighbor_grid(explanation: Explanation) -> Grid:
             else str(neighbor.answer),
             *(neighbor.values[name] for name in columns),
         ]
-        for neighbor in explanation.neighbors
+        for neighbor in explanation.neighbors[:_NEIGHBORS]
     ]
+    if rest := explanation.neighbors[_NEIGHBORS:]:
+        share = f"{sum(neighbor.share for neighbor in rest):.0%}"
+        rows.append([f"{len(rest):,} more, in --json", "", share, *[""] * (1 + len(columns))])
     return Grid("", ["", "distance", "vote", explanation.target, *columns], rows)
 
 
@@ -102,18 +74,6 @@ def neighbor_frame(explanation: Explanation) -> pl.DataFrame:
     cells = pl.DataFrame({explanation.target: n.answer, **n.values} for n in explanation.neighbors)
     both = beside(cells, facts)
     return both[:, cells.width :].hstack(both[:, : cells.width])
-
-
-def score_lines(evaluation: Evaluation) -> list[str]:
-    """Say the score, and what guessing would give."""
-    held = f"on {counted(len(evaluation.truth), 'held-out row')}"
-    score, error, baseline = evaluation.score, evaluation.standard_error, evaluation.baseline
-    if evaluation.metric == "accuracy":
-        return [
-            f"Accuracy {score:.1%} ± {error:.1%} {held}",
-            f"Guessing the commonest class gives {baseline:.1%}",
-        ]
-    return [f"R² {score:.3f} ± {error:.3f} {held}", f"Guessing the mean gives {baseline:.3f}"]
 
 
 def error_grid(evaluation: Evaluation) -> Grid:
