@@ -42,6 +42,7 @@ def test_a_saved_model_predicts_and_explains_without_its_table(nearkin):
     after = [nearkin(f"{verb} films.model new_films.csv").out for verb in ("predict", "explain")]
     assert after == before
     assert "fit again" in nearkin("predict films.model new_films.csv -k 1").err
+    assert "a model comes before" in nearkin("predict new_films.csv films.model").err
 
 
 def test_explain_in_a_pipe(nearkin):
@@ -80,7 +81,10 @@ def test_written_files_can_be_read_again(nearkin, name):
         ("predict - - --target genre", "only one table"),
         ("predcit", "did you mean 'predict'?"),
         (f"predict {FILMS}", "no new rows"),
-        (f"predict {FILMS} --row fights=1,kises=2", "no column 'kisses'; did you mean 'kises'?"),
+        (
+            f"predict {FILMS} --row fights=1,kises=2",
+            "no column 'kisses'; if 'kises' is meant for it",
+        ),
         (f"predict {FILMS} --row fights=many,kisses=2", "expected numbers as in training"),
         (f"predict {FILMS} --row fights", "as a=1,b=2"),
         (f"predict {FILMS} new_films.csv -k 7", "only 6 labelled rows"),
@@ -90,7 +94,10 @@ def test_written_files_can_be_read_again(nearkin, name):
         (f"predict {FILMS} new_films.csv -o nowhere/out.csv", "nowhere: No such file"),
         (f"predict {FILMS} new_films.csv -o out.xls", "cannot write .xls"),
         (f"fit {FILMS} -o films.csv", "is an input"),
+        (f"fit {FILMS} -o new_films.csv", "end it with .model"),
         (f"evaluate {FILMS} --report films.csv", "is an input"),
+        (f"evaluate {FILMS} --report new_films.csv", "end it with .html"),
+        ("search films.csv --radius -1", "radius is -1"),
         (f"plot {FILMS} -o out.gif", ".png or .svg"),
         ("plot penguins.csv --kind tree -o out.png", "choose two with --features"),
         ("search films.csv --latlon fights", "two columns"),
@@ -128,3 +135,10 @@ def test_a_long_list_of_neighbours_is_summed_up_at_a_terminal(nearkin, monkeypat
     monkeypatch.setattr(output, "at_terminal", lambda: True)
     out = nearkin("explain penguins.csv new_penguins.csv --target species -k 50").out
     assert " ".join(out.split()).count("30 more, in --json 60%") == 6
+
+
+def test_cells_come_out_as_they_went_in(nearkin):
+    rows = ["id,fights,kisses,note", "007,24,67,  indented ", '1e5,1.0,9,"a, b"', "Total,3,4,NA"]
+    Path("new.csv").write_text("\n".join(rows))
+    lines = nearkin(f"predict {FILMS} new.csv").out.splitlines()
+    assert [line.rsplit(",", 2)[0] for line in lines] == rows

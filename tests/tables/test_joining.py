@@ -41,6 +41,7 @@ def test_tables_are_standardised_for_k():
     assert found["match_a"].to_list() == BASE[distances.argmin(axis=1), 0].tolist()
 
 
+@pytest.mark.filterwarnings("ignore:left out")
 def test_a_radius_is_in_the_columns_own_units():
     found = nearkin.search(named(BASE), named(QUERIES), radius=9)
     queries, matches = np.nonzero(cdist(QUERIES, BASE) <= 9)
@@ -75,3 +76,9 @@ def test_a_pickle_in_an_array_file_is_not_run(tmp_path):
     np.save(tmp_path / "objects.npy", np.array([[{}]], dtype=object))
     with pytest.raises(ValueError, match="as an array of numbers"):
         nearkin.search(tmp_path / "objects.npy")
+
+
+def test_queries_with_nothing_in_reach_are_counted():
+    with pytest.warns(nearkin.TableWarning, match="left out 1 row with nothing within"):
+        pairs = nearkin.search({"x": [1.5, 9.5]}, {"x": [1.6, 5.5]}, radius=1)
+    assert pairs["x"].to_list() == [1.6]

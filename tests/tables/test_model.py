@@ -73,7 +73,7 @@ def test_no_new_rows_give_no_predictions(penguins):
 
 def test_a_missing_column_is_named(penguins):
     model = nearkin.fit(penguins, "species", k=3)
-    with pytest.raises(ValueError, match="no column 'bill_depth_mm'; its columns are"):
+    with pytest.raises(ValueError, match="no column 'bill_depth_mm'; add it"):
         model.predict(penguins.drop(columns="bill_depth_mm"))
 
 

@@ -95,3 +95,9 @@ def test_equal_rows_of_coarse_columns_are_separate_cases():
     cells = np.random.default_rng(0).integers(0, 8, (2, 250))
     table = {"a": cells[0], "b": cells[1], "y": cells.sum(axis=0) % 2}
     assert nearkin.evaluate(table, "y", k=1).score > 0.9
+
+
+def test_what_may_be_an_id_in_a_sorted_table_is_pointed_out():
+    table = {"kunde": np.arange(100) ** 3, "y": np.repeat(["a", "b"], 50)}
+    with pytest.warns(nearkin.TableWarning, match="'kunde' rises.*--id"):
+        nearkin.fit(table, "y", k=1)

@@ -82,8 +82,8 @@ def test_a_row_that_is_left_out_is_reported(write):
         read_table(write(SAVED["total row"]), Format())
 
 
-def test_total_is_kept_where_it_is_a_value(write):
-    table = read_table(write("eclipse,minutes\ntotal,4\npartial,9\ntotal,6\n"), Format())
+def test_total_is_kept_where_it_does_not_add_up(write):
+    table = read_table(write("firm,staff\nBP,87\nShell,103\nTotal,102\n"), Format())
     assert table.frame.height == 3
 
 
@@ -180,6 +180,21 @@ def test_two_sheets_that_could_be_meant(tmp_path):
 
 
 def test_a_workbook_keeps_small_numbers_codes_and_dates(tmp_path):
-    rows = [["dose", "code", "day"], [1.25e-12, "007", datetime.date(2024, 2, 1)]]
-    dose, code, day = read_table(workbook(tmp_path / "t.xlsx", one=rows), Format()).frame.row(0)
-    assert (float(dose), code, day[:10]) == (1.25e-12, "007", "2024-02-01")
+    cells = [1.25e-12, "007", datetime.date(2024, 2, 1), datetime.time(9, 30)]
+    path = workbook(tmp_path / "t.xlsx", one=[["dose", "code", "day", "time"], cells])
+    dose, *rest = read_table(path, Format()).frame.row(0)
+    assert [float(dose), *rest] == [1.25e-12, "007", "2024-02-01", "09:30:00"]
+
+
+def test_a_pandas_index_of_text_names_the_rows():
+    frame = pd.read_csv(io.StringIO(CLEAN), index_col="name")
+    assert learned(frame) == learned(frame.rename_axis(None)) == EXPECTED
+
+
+def test_cells_as_pandas_and_numpy_give_them():
+    days = np.array(["2024-01-01", "2024-06-01"], dtype="datetime64[ns]")
+    model = nearkin.fit({"day": days, "x": [1.5, 2.5], "y": ["a", "b"]}, "y", k=1)
+    rows = [{"day": "2024-05-30", "x": pd.NA}, {"day": "2024-01-02", "x": 2}]
+    assert model.predict(rows).tolist() == ["b", "a"]
+    with pytest.raises(TypeError, match="got Series for target"):
+        nearkin.fit({"x": [1.5, 2.5]}, pd.Series(["a", "b"]))

@@ -1,8 +1,10 @@
 """Text stays text in written files, and a failed write leaves the old file."""
 
 import csv
+import datetime
 import zipfile
 
+import fastexcel
 import polars as pl
 import pytest
 
@@ -27,7 +29,7 @@ def test_a_workbook_holds_no_formula(tmp_path):
     with zipfile.ZipFile(tmp_path / "t.xlsx") as book:
         sheet = book.read("xl/worksheets/sheet1.xml")
     assert b"<f" not in sheet
-    assert b"<v>-3.5</v>" in sheet
+    assert b"<v>-1.5</v>" in sheet
     found = read_table(tmp_path / "t.xlsx", Format()).frame["=name"]
     assert {*FORMULAS, "007", "{=1+1}"} <= set(found)
 
@@ -52,3 +54,36 @@ def test_a_failure_midway_leaves_the_old_file(write, name):
 def test_a_column_of_the_same_name_is_kept():
     both = beside(pl.DataFrame({"prediction": ["old"]}), pl.DataFrame({"prediction": ["new"]}))
     assert both.to_dicts() == [{"prediction_given": "old", "prediction": "new"}]
+
+
+def through_a_workbook(folder, **columns):
+    write_table([pl.DataFrame(columns)], folder / "t.xlsx")
+    return fastexcel.read_excel(folder / "t.xlsx").load_sheet(0).to_polars()
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [["12E3", "1e5"], ["007", "12"], ["1.1", "1.10"], ["1.234", "12.500"], ["1234567890123456"]],
+)
+def test_a_workbook_keeps_as_text_what_a_number_would_change(tmp_path, cells):
+    assert through_a_workbook(tmp_path, x=cells)["x"].to_list() == cells
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["1.50", "-2", "1e-05", "NA"], [1.5, -2, 1e-5, None]),
+        (["1,25", "3"], [1.25, 3]),
+        (["true", "false"], [True, False]),
+        (["2024-02-01"], [datetime.datetime(2024, 2, 1)]),
+        (["2024-02-01 09:30:05"], [datetime.datetime(2024, 2, 1, 9, 30, 5)]),
+    ],
+)
+def test_a_workbook_gets_real_numbers_and_dates(tmp_path, cells, values):
+    assert through_a_workbook(tmp_path, x=cells)["x"].to_list() == values
+
+
+def test_infinity_is_no_formula_and_a_long_cell_is_not_cut(tmp_path):
+    assert through_a_workbook(tmp_path, x=[float("inf")])["x"].to_list() == ["inf"]
+    with pytest.raises(ValueError, match="too long"):
+        through_a_workbook(tmp_path, x=["a" * 40_000])

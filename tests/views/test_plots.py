@@ -67,3 +67,10 @@ def test_no_class_is_drawn_over_all_the_others(ax):
     nearkin.plot_classes(nearkin.fit(table, "y", k=1), ax=ax)
     (dots,) = ax.collections
     assert np.count_nonzero(np.diff(dots.get_array())) > 5
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_svg_needs_no_font_for_its_text(ax):
+    nearkin.plot_classes(nearkin.fit({"x": [0.5, 1.5], "y": ["猫", "犬"]}, "y", k=1), ax=ax)
+    plots.write_picture(ax, svg := io.BytesIO(), "svg")
+    assert "猫" in svg.getvalue().decode()

@@ -11,7 +11,7 @@ from nearkin.cli import output
 from nearkin.loading import load
 from nearkin.tables import evaluation, joining
 from nearkin.tables.model import Model, fit
-from nearkin.tables.reading import Source
+from nearkin.tables.reading import TABLE_SUFFIXES, Source
 from nearkin.tables.writing import check_suffix
 from nearkin.views import wording
 
@@ -149,8 +149,13 @@ def _check_files(args: Namespace) -> None:
     if inputs == ["-", "-"]:
         raise ValueError("only one table can come from standard input")
     found = [os.fstat(0) if path == "-" else os.stat(path) for path in inputs]
+    if len(inputs) > 1 and storage.is_saved_file(args.new):
+        raise ValueError(f"{args.new} is a saved file, not a table; a model comes before the rows")
     if (path := getattr(args, "output", None)) is None:
         return
     os.stat(Path(path).parent)
     if os.path.isfile(path) and any(os.path.samestat(os.stat(path), stat) for stat in found):
         raise ValueError(f"{path} is an input, and would be lost; write to another file")
+    if args.command in ("fit", "evaluate") and Path(path).suffix.lower() in TABLE_SUFFIXES:
+        suffix = ".model" if args.command == "fit" else ".html"
+        raise ValueError(f"{path} is the name of a table, which this is not; end it with {suffix}")

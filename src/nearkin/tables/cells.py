@@ -16,6 +16,9 @@ from nearkin.tables.text import PLACEHOLDERS, case_matters, fold, key_of
 Floats: TypeAlias = NDArray[np.float64]
 Integers: TypeAlias = NDArray[np.int64]
 
+THOUSANDS = r"^[-+]?[1-9][0-9]{0,2}\.[0-9]{3}$"
+"""A number whose point may be a decimal point, or may set off thousands."""
+
 _BARE = r"^[-+]?[0-9.,]*[0-9]([eE][-+]?[0-9]+)?$"
 _MICROSECONDS_A_DAY = 86_400e6
 
@@ -74,7 +77,7 @@ def read_numbers(
     cells = table.frame[name]
     doubtful = cells.dtype == pl.String and (decimal == "," or table.separator in (";", "\t", "|"))
     if (values := plain_numbers(cells)) is not None and not (
-        doubtful and cells.str.contains(r"^[-+]?[1-9][0-9]{0,2}\.[0-9]{3}$").any()
+        doubtful and cells.str.contains(THOUSANDS).any()
     ):
         return Reading(values)
     text = as_text(cells).fill_null("").str.strip_chars()
@@ -85,7 +88,9 @@ def read_numbers(
         if not commas and not doubtful:
             return "."
         usual = "." if not commas and table.separator != ";" else None
-        return _decimal_of(table) or habit or usual
+        if "" not in table.habits and (shown := decimal_shown(table.frame)):
+            table.habits[""] = shown
+        return table.habits.get("") or habit or usual
 
     readings = {point: _with_mark(digits, point) for point in ".,"}
     values, used = _settle(table, text, readings, decimal, mark, "--decimal")
@@ -115,20 +120,15 @@ def _with_mark(digits: pl.Series, mark: str) -> Floats:
     return np.where(valid & np.isfinite(values), values, np.nan)
 
 
-def _decimal_of(table: Table) -> str | None:
-    """Find the one decimal mark that the rest of the table shows beyond doubt."""
-    if "" not in table.habits:
-        texts = table.frame.select(pl.col(pl.String))
-        marks = [
-            mark
-            for mark in ".,"
-            for sure in [rf"^\s*[-+]?(\d+[{mark}](\d\d?|\d{{4,}})|0[{mark}]\d+)\s*$"]
-            if any(cells.str.contains(sure).any() for cells in texts)
-        ]
-        if len(marks) != 1:
-            return None
-        table.habits[""] = marks[0]
-    return table.habits[""]
+def decimal_shown(frame: pl.DataFrame) -> str | None:
+    """Find the one decimal mark that a table's text shows beyond doubt."""
+    marks = [
+        mark
+        for mark in ".,"
+        for sure in [rf"^\s*[-+]?(\d+[{mark}](\d\d?|\d{{4,}})|0[{mark}]\d+)\s*$"]
+        if any(cells.str.contains(sure).any() for cells in frame.select(pl.col(pl.String)))
+    ]
+    return marks[0] if len(marks) == 1 else None
 
 
 def read_dates(table: Table, name: str, order: str | None, habit: str | None = None) -> Reading:

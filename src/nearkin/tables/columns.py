@@ -114,10 +114,7 @@ class Schema:
     def read(self, table: Table, form: Format, concerns: Concerns) -> Floats:
         """Match the columns by name, and read them."""
         names = table.names
-        try:
-            found = [names.find(name, self.names) for name in self.names]
-        except ValueError as error:
-            raise ValueError(f"{error} (to do without it, start again with --ignore)") from None
+        found = [names.find(name, self.names) for name in self.names]
         values = np.empty((table.frame.height, len(found)))
         for at, (column, name) in enumerate(zip(self.columns, found, strict=True)):
             if column.kind == "category":

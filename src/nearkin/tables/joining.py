@@ -114,10 +114,13 @@ class Join:
         **options: Unpack[TableOptions],
     ) -> None:
         choose("scale", scale, SCALES)
+        if radius is not None and not radius >= 0:
+            raise ValueError(f"radius is {radius!r}, but must be 0 or more")
         self._k, self._radius = (1 if k is None and radius is None else k), radius
         self._roles, self._form = split_options(options)
         self._places = latlon is not None
         self._frame: pl.DataFrame | None = None
+        self._unmatched = 0
         self.notes: list[str] = []
         """What each column was taken for, and how distance is measured."""
         if latlon is not None and (
@@ -184,6 +187,7 @@ class Join:
 
     def pairs(self, queries: Source = None) -> Iterator[pl.DataFrame]:
         """Give the pairs a batch at a time, in order of query and then of distance."""
+        self._unmatched = 0
         if queries is None:
             yield from self._frames(self._find(None), self._kept, self._frame)
         elif is_array(queries) != (self._frame is None):
@@ -201,6 +205,8 @@ class Join:
             self._schema.report(concerns, ranges=not self._places)
             if unusable:
                 warn(f"no match for {counted(unusable, 'row')} with no usable value")
+        if self._unmatched:
+            warn(f"left out {counted(self._unmatched, 'row')} with nothing within the radius")
 
     def _search(
         self, points: Floats, rows: Integers, frame: pl.DataFrame | None
@@ -221,6 +227,7 @@ class Join:
     def _frames(
         self, hits: Hits, rows: Integers, frame: pl.DataFrame | None
     ) -> Iterator[pl.DataFrame]:
+        self._unmatched += int(np.count_nonzero(np.diff(hits.offsets) == 0))
         for start in range(0, max(len(hits.indices), 1), _PAIRS):
             pairs = np.arange(start, min(start + _PAIRS, len(hits.indices)))
             owners = hits.offsets.searchsorted(pairs, "right") - 1

@@ -4,7 +4,8 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
-from itertools import pairwise
+from itertools import pairwise, product
+from math import isclose
 from statistics import median_high
 
 import polars as pl
@@ -111,7 +112,7 @@ def drop_filler(frame: pl.DataFrame, table: str, *, first: bool, last: bool) -> 
     if first and frame.height > 1 and _starts_with_units(frame.head(20).rows()):
         warn(f"{table}: left out the row of units below the header")
         frame = frame.slice(1)
-    if last and frame.height > 1 and (word := _total_word(frame)):
+    if last and frame.height > 1 and (word := _total_word(frame, whole=first)):
         warn(f"{table}: left out the last row, {quoted(word)}")
         frame = frame.head(-1)
     return frame
@@ -132,10 +133,16 @@ def _starts_with_units(rows: Sequence[Row]) -> bool:
     return found and len(rows[0]) > 1
 
 
-def _total_word(frame: pl.DataFrame) -> str | None:
-    """Find the word that opens a row of totals, unless it is a value that other rows have."""
-    for name, cell in frame.row(-1, named=True).items():
-        if cell and cell.strip():
-            alone = _TOTAL.fullmatch(fold(cell)) and (frame[name] == cell).sum() == 1
-            return str(cell) if alone else None
+def _total_word(frame: pl.DataFrame, *, whole: bool) -> str | None:
+    """Find the word that opens a last row of totals. It must add up: Total is a company too."""
+    word = next((cell for cell in frame.row(-1) if cell and cell.strip()), "")
+    if not _TOTAL.fullmatch(fold(word)):
+        return None
+    for column, mark in product(frame, ".,"):
+        digits = column.str.replace_all(rf"[^-0-9{mark}]", "").str.replace(",", ".")
+        numbers = digits.cast(pl.Float64, strict=False)
+        above, total = numbers.head(-1).sum(), numbers[-1]
+        # Of a long file, only the last rows are at hand.
+        if total and (isclose(total, above, rel_tol=1e-3) or (not whole and total > above > 0)):
+            return str(word)
     return None

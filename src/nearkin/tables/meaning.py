@@ -30,10 +30,17 @@ _SAMPLE = 500
 _LINES = 30
 
 _ID_WORDS = frozenset({"id", "uuid", "guid", "key", "idx", "rowid", "rownames", "rownum"})
-_COUNTER_WORDS = frozenset({"no", "nr", "num", "number", "row", "index", "unnamed", "obs", "case"})
+# Numbers that differ in every row are ids under a name like "invoice no", or just "customer".
+_NUMBERED = frozenset({"no", "nr", "num", "number"})
+_COUNTED_WORDS = frozenset(
+    {"row", "index", "obs", "case", "record", "ref", "serial", "sample", "subject", "participant"}
+    | {"respondent", "patient", "customer", "account", "invoice"}
+)
 _CODE_WORDS = frozenset({"code", "zip", "zipcode", "postcode", "phone"})
 _NAME_WORDS = frozenset({"name", "title", "surname", "email"})
-_TIME_WORDS = frozenset({"year", "month", "week", "day", "hour", "time", "timestamp", "age"})
+_TIME_WORDS = frozenset(
+    {"year", "month", "week", "day", "hour", "time", "timestamp", "date", "age"}
+)
 
 
 class Decision(NamedTuple):
@@ -100,6 +107,8 @@ def read_rows(table: Table, roles: Roles, form: Format, target: str | None = Non
             guesses[name] = _Guess("ignored" if role == "ignore" else "id", "as asked")
         elif role == "categorical":
             guesses[name] = _category(table.frame[name])
+        elif role is None and name == table.index:
+            guesses[name] = _Guess("name", "the index; shown, not measured")
         elif roles.features and role is None:
             named = _share(table.frame[name], split_number) < _MOSTLY and _is_name(
                 table.frame[name]
@@ -232,10 +241,12 @@ def _numbers_that_name(cells: pl.Series, values: Floats) -> _Guess | None:
             if _is_name(cells)
             else _category(cells)
         )
-    if not unique or not _TIME_WORDS.isdisjoint(words):
+    if not _TIME_WORDS.isdisjoint(words):
         return None
+    if not unique:  # Only a code keeps its zeros in front.
+        return _category(cells) if padded else None
     span = kinds[-1] - kinds[0]
-    counter = words[:1] == ["unnamed"] or _COUNTER_WORDS.issuperset(words)
+    counter = words[:1] == ["unnamed"] or _COUNTED_WORDS.issuperset(words) or words[-1] in _NUMBERED
     if counter or (padded and len(known) > FEW):
         return _Guess("id", "a different number in every row; shown, not measured")
     if span >= 2**53:

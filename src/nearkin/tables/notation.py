@@ -57,11 +57,13 @@ def days_of(moment: date) -> float:
 def show_date(days: float) -> str:
     """Write days since 1970 as an ISO date, with its time unless that is midnight."""
     moment = datetime(1970, 1, 1) + timedelta(seconds=round(days * _SECONDS_A_DAY))
-    return moment.isoformat(" ").removesuffix(" 00:00:00")
+    return moment.isoformat(" ").removesuffix(" 00:00:00").removeprefix("1970-01-01 ")
 
 
 def parse_date(text: str) -> Date | None:
-    """Read folded text such as "2024-02-01t09:30z", "1/2/24" or "feb 1, 2024"."""
+    """Read folded text such as "2024-02-01t09:30z", "1/2/24", "feb 1, 2024" or "9:30 pm"."""
+    if ":" in text[1:3]:  # A time of day, which is counted from the first midnight.
+        text = f"1970-01-01 {text}"
     if text[4:8:3] == "--":  # The commonest form, which Python reads several times as fast.
         with suppress(ValueError):
             return Date(days := days_of(datetime.fromisoformat(text.upper())), days)

@@ -27,6 +27,7 @@ _BATCH_CHARACTERS = 2**21
 _BATCH_CELLS = 2**19
 _LONGEST_CELL = 2**24
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", *_WORKBOOKS)
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,8 @@ class Table:
     """Whether the source had types of its own, so that its text was meant as text."""
     coded: frozenset[str] = frozenset()
     """The columns that pandas held as categories."""
+    index: str | None = None
+    """The column that was a pandas index of names."""
 
     @property
     def names(self) -> Names:
@@ -81,10 +84,11 @@ def read_batches(
 ) -> Iterator[Table]:
     """Read rows a batch at a time. There is always a first batch, though it may be empty."""
     if not is_path(source):
-        frame = _from_memory(source)
-        dtypes = source.dtypes.items() if getattr(source, "ndim", 0) == 2 else ()
-        coded = frozenset(str(name) for name, dtype in dtypes if dtype == "category")
-        yield from _slices(frame, Table(frame, "the table", typed=True, coded=coded), whole)
+        if hasattr(source, "iloc") and source.ndim == 2:
+            table = _read_pandas(source)
+        else:
+            table = Table(_from_memory(source), "the table", typed=True)
+        yield from _slices(table.frame, table, whole)
         return
     path = Path(source)
     name = "standard input" if source == "-" else str(source)
@@ -112,13 +116,19 @@ def _slices(rows: pl.DataFrame | pl.LazyFrame, like: Table, whole: bool) -> Iter
         yield replace(like, frame=rows.lazy().slice(start, step).collect())
 
 
+def _read_pandas(source: Source) -> Table:
+    index, title = source.index, str(source.index.name or "index")
+    named = index.inferred_type == "string" and title not in source.columns
+    columns = [(title, index.to_series())] * named + [(str(n), c) for n, c in source.items()]
+    names = layout.name_columns([name for name, _ in columns], "the table")
+    frame = pl.DataFrame([_from_pandas(cells) for _, cells in columns], names, orient="col")
+    coded = frozenset(name for name, cells in columns if cells.dtype == "category")
+    return Table(frame, "the table", typed=True, coded=coded, index=names[0] if named else None)
+
+
 def _from_memory(source: Source) -> pl.DataFrame:
     if isinstance(source, pl.DataFrame | pl.LazyFrame):
         return source.lazy().collect()
-    if hasattr(source, "iloc") and source.ndim == 2:
-        names = layout.name_columns([str(name) for name in source.columns], "the table")
-        columns = [_from_pandas(column) for _, column in source.items()]
-        return pl.DataFrame(dict(zip(names, columns, strict=True)))
     if hasattr(source, "iloc"):
         source = source.astype(object).where(source.notna(), None).to_dict()
     if isinstance(source, Mapping):
@@ -153,7 +163,11 @@ def _from_cells(cells: Any) -> pl.Series:
     """Keep the type that all cells share, or else make them text, as a file would."""
     if isinstance(cells, np.ndarray) and cells.dtype.kind in "biuf":
         return pl.Series(cells)
+    if isinstance(cells, np.ndarray) and cells.dtype.kind == "M":
+        return pl.Series(cells.astype("datetime64[us]"))
     cells = [cell.item() if isinstance(cell, np.generic) else cell for cell in cells]
+    # pandas' NA is known by its name, since it refuses to be compared.
+    cells = [None if type(cell).__name__ == "NAType" else cell for cell in cells]
     kinds = {type(cell) for cell in cells} - {type(None)}
     if kinds == {int, float}:
         return pl.Series(cells, dtype=pl.Float64)
@@ -242,7 +256,11 @@ class _Cells:
             padded.sub(r"\1", line) if at == done and '" ' in line else line
             for at, line in enumerate(chain(lines, self.text))
         )
-        reader = csv.reader(source, delimiter=self.separator, skipinitialspace=True, strict=True)
+        # Spaces in front of a cell are kept, unless they would hide its opening quote.
+        hidden = re.search(rf'[\n{re.escape(self.separator)}] +"', "".join(["\n", *lines]))
+        reader = csv.reader(
+            source, delimiter=self.separator, skipinitialspace=bool(hidden), strict=True
+        )
         width = len(self.names)
         while (done := reader.line_num) < len(lines):
             try:
@@ -291,7 +309,15 @@ def _read_workbook(path: Path, sheet: str | None, expected: Collection[str]) -> 
     )
     at = layout.find_header(cells.head(layout.HEAD_ROWS).rows(), expected, str(path))
     cells.columns = layout.name_columns(cells.row(at), str(path))
-    return layout.drop_filler(cells.slice(at + 1), str(path), first=True, last=True)
+    cells = pl.DataFrame([_days_or_times(column) for column in cells.slice(at + 1)])
+    return layout.drop_filler(cells, str(path), first=True, last=True)
+
+
+def _days_or_times(cells: pl.Series) -> pl.Series:
+    """Drop the midnight that fastexcel adds to a day, and the day that it adds to a time."""
+    if not cells.str.contains(r"^\d{4}-\d\d-\d\d .*[1-9]").any():
+        cells = cells.str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "$1")
+    return cells.str.strip_prefix("1899-12-31 ")
 
 
 def _find_sheet(book: Any, expected: Collection[str], name: str) -> str:

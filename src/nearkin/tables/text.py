@@ -94,9 +94,12 @@ class Names:
         taken = set(map(loosely, others))
         free = [key for key in self._loose if key not in taken]
         close = get_close_matches(loosely(wanted), free, n=1)
-        hint = (
-            f"did you mean {quoted(self._loose[close[0]][0])}?"
-            if close
-            else f"its columns are {listed(self._names, 12)}"
-        )
+        if close and others:
+            hint = f"if {quoted(self._loose[close[0]][0])} is meant for it, correct that name"
+        elif close:
+            hint = f"did you mean {quoted(self._loose[close[0]][0])}?"
+        elif others:
+            hint = "add it, even empty, or leave it out of the distance with --ignore"
+        else:
+            hint = f"its columns are {listed(self._names, 12)}"
         raise ValueError(f"{self._table} has no column {quoted(wanted)}; {hint}")

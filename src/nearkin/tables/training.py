@@ -10,7 +10,7 @@ import numpy as np
 from nearkin.learn.distinct import fingerprints
 from nearkin.tables.cells import Integers
 from nearkin.tables.columns import usable_rows
-from nearkin.tables.meaning import Roles, Rows, read_rows
+from nearkin.tables.meaning import Roles, Rows, is_whole, read_rows
 from nearkin.tables.messages import counted, quoted, warn
 from nearkin.tables.reading import Format, Source, read_table
 from nearkin.tables.target import Target, read_target
@@ -84,6 +84,8 @@ class Training:
 
 
 def read_training(source: Source, target: str, task: str | None, options: TableOptions) -> Training:
+    if np.ndim(target):
+        raise TypeError(f"got {type(target).__name__} for target; expected the name of a column")
     roles, form = split_options(options)
     table = read_table(source, form, [target := str(target)])
     names = table.names
@@ -95,6 +97,8 @@ def read_training(source: Source, target: str, task: str | None, options: TableO
         raise ValueError(f"the target {quoted(name)} has no value in any row of {table.name}")
     rows = read_rows(table, roles, form, name)
     rows.decisions.insert(0, decision)
+    if not roles.features:
+        _warn_of_row_order(rows, answers)
     # A row with nothing to measure would sit at the mean, and vote on every typical row.
     usable = usable_rows(rows.columns, rows.values)[labelled]
     if not usable.any():
@@ -110,3 +114,19 @@ def read_training(source: Source, target: str, task: str | None, options: TableO
     order = np.lexsort([answers.values[labelled], fingerprints(rows.values)[labelled]])
     shuffle = np.random.default_rng(0).permutation(len(order))
     return Training(rows, answers).take(labelled[order[shuffle]])
+
+
+def _warn_of_row_order(rows: Rows, target: Target) -> None:
+    """Point out what may be an id in a table sorted by label, or an amount that it is sorted by.
+
+    Only the order of the rows hints at the first, and no decision may depend on that order.
+    """
+    changes = np.count_nonzero(np.diff(target.values[~np.isnan(target.values)]))
+    if target.classes is None or not 0 < changes < len(target.classes) < len(target.values) / 10:
+        return
+    for column, values in zip(rows.columns, rows.values.T, strict=True):
+        if column.kind == "number" and (np.diff(values) > 0).all() and is_whole(values):
+            warn(
+                f"column {quoted(column.name)} rises down a table that is sorted by "
+                f"{quoted(target.name)}; if it is an id, it gives the answer away: pass it to --id"
+            )

@@ -2,21 +2,27 @@
 
 import re
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from datetime import date, datetime
+from functools import cache
 from pathlib import Path
 from typing import IO, Any
 
 import polars as pl
 
 from nearkin import storage
-from nearkin.tables.cells import as_text
+from nearkin.tables.cells import THOUSANDS, as_text, decimal_shown
+from nearkin.tables.text import PLACEHOLDERS
 
-_SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_576, 16_384, 32_767
+_SHEET_ROWS, _SHEET_COLUMNS = 1_048_576, 16_384
 
 _FORMULA = r"^[\s\x00-\x1f]*[-+=@\x{ff0d}\x{ff0b}\x{ff1d}\x{ff20}]"
 _HARMLESS = r"^\s*([-+/=@]+|[-+][$€£¥]?[\d.,'\s]+([eE][-+]?\d+)?\s?[%$€£¥]?)\s*$"
 # A spreadsheet keeps 15 digits, and would drop the zeros in front of a code.
-_SHEET_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+)?([eE][-+]?\d\d?)?", re.ASCII)
+_SHEET_DIGITS = 15
+_LAST_ZERO = re.compile(r"[.,]([0-9]{0,29}0)$")
+_SHEET_DATE = r"^(19[1-9]|2\d\d)\d-\d\d-\d\d$"
+_SHEET_MOMENT = _SHEET_DATE[:-1] + r" \d\d:\d\d:\d\d$"
 
 
 def beside(left: pl.DataFrame, right: pl.DataFrame) -> pl.DataFrame:
@@ -83,9 +89,9 @@ def _write_parquet(batches: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
 def _write_workbook(batches: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
     import xlsxwriter
 
-    options = {"constant_memory": True, "remove_timezone": True, "nan_inf_to_errors": True}
-    with xlsxwriter.Workbook(file, options | {"default_date_format": "yyyy-mm-dd hh:mm"}) as book:
+    with xlsxwriter.Workbook(file, {"constant_memory": True, "remove_timezone": True}) as book:
         sheet, line = book.add_worksheet(), 0
+        style = cache(lambda shown: book.add_format({"num_format": shown}))
         sheet.freeze_panes(1, 0)
         for batch in batches:
             if max(line, 1) + batch.height > _SHEET_ROWS or batch.width > _SHEET_COLUMNS:
@@ -95,21 +101,55 @@ def _write_workbook(batches: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
                     sheet.set_column(place, place, min(max(len(name) + 2, 16), 40))
                     sheet.write_string(0, place, name, book.add_format({"bold": True}))
                 line = 1
-            for row in batch.iter_rows():
-                for place, cell in enumerate(row):
-                    _write_cell(sheet, line, place, cell)
+            decimal = decimal_shown(batch)
+            columns = [_sheet_cells(column, decimal) for column in batch]
+            for row in zip(*columns, strict=True):
+                for place, (cell, shown) in enumerate(row):
+                    # Left to itself, xlsxwriter would make formulas and links of text.
+                    write = sheet.write_string if isinstance(cell, str) else sheet.write
+                    if cell not in (None, "") and write(line, place, cell, style(shown)):
+                        raise ValueError("a cell is too long for a sheet; write .csv or .parquet")
                 line += 1
 
 
-def _write_cell(sheet: Any, line: int, place: int, cell: Any) -> None:
-    """Pick each cell's type here: left to itself, xlsxwriter makes formulas and links of text."""
-    if cell is None or cell == "":
-        return
-    if isinstance(cell, bool | float) or hasattr(cell, "year"):
-        sheet.write(line, place, cell)
-    elif _SHEET_NUMBER.fullmatch(text := str(cell)):
-        sheet.write_number(line, place, float(text))
-    elif len(text) > _CELL_CHARACTERS:
-        raise ValueError("a cell is too long for a sheet; write .csv or .parquet")
+def _sheet_cells(column: pl.Series, decimal: str | None) -> Iterator[tuple[Any, str]]:
+    """Give each cell as a sheet should hold it, with the format that shows it as it was."""
+    text = as_text(column)
+    if column.dtype.is_float():
+        values = column.set(~column.is_finite(), None)
+    elif column.dtype in (pl.Boolean, pl.Date, pl.Datetime):
+        values = column
     else:
-        sheet.write_string(line, place, text)
+        values = _restore(text, decimal)
+    padded = values.dtype.is_float() and not column.dtype.is_float()
+    for value, cell in zip(values, text, strict=True):
+        if isinstance(value, date):
+            yield value, "yyyy-mm-dd hh:mm:ss" if isinstance(value, datetime) else "yyyy-mm-dd"
+        elif value is not None and padded and (zeros := _LAST_ZERO.search(cell)):
+            yield value, "0." + "0" * len(zeros[1])
+        else:
+            yield cell if value is None else value, "General"
+
+
+def _restore(text: pl.Series, decimal: str | None) -> pl.Series:
+    """Take text for numbers, dates or truths only if all of it is, and nothing is lost by that.
+
+    So 12E3, 007, a version 1.10 beside 1.1, and a 1.234 that may be a thousand all stay text.
+    """
+    filled = text.filter(~text.str.to_lowercase().is_in(list(PLACEHOLDERS))).unique()
+    number = rf"^-?(0|[1-9][0-9]*)([{decimal or '.'}][0-9]+)?(e[-+][0-9]{{2}})?$"
+    if filled.str.contains(number).all():
+        values = text.str.replace(",", ".").cast(pl.Float64, strict=False)
+        values = values.set(~values.is_finite(), None)
+        long = filled.str.contains(rf"^-?[0-9]{{{_SHEET_DIGITS + 1}}}").any()
+        fractions = filled.filter(filled.str.contains(".", literal=True))
+        doubtful = not decimal and len(fractions) and fractions.str.contains(THOUSANDS).all()
+        if not long and not doubtful and values.drop_nulls().n_unique() == len(filled):
+            return values
+    elif filled.str.contains(_SHEET_DATE).all():
+        return text.str.to_date("%F", strict=False)
+    elif filled.str.contains(_SHEET_MOMENT).all():
+        return text.str.to_datetime("%F %T", strict=False)
+    elif filled.is_in(["true", "false"]).all():
+        return text.replace_strict({"true": True, "false": False}, default=None)
+    return text

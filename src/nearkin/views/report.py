@@ -50,7 +50,7 @@ def write_report(evaluation: Evaluation, path: storage.StrPath) -> None:
     if model.trend_weight:
         body.append(
             f"<p>{model.trend_weight:.0%} of that distance is in the trend, a sum of columns "
-            f"fitted to {_safe(model.target)}. Each column's weight includes its part in the trend.</p>"
+            f"fitted to {_safe(model.target)}. A column's weight includes its part in that.</p>"
         )
     page = f"""<!doctype html>
 <html lang="en">
