@@ -82,3 +82,8 @@ def test_queries_with_nothing_in_reach_are_counted():
     with pytest.warns(nearkin.TableWarning, match="left out 1 row with nothing within"):
         pairs = nearkin.search({"x": [1.5, 9.5]}, {"x": [1.6, 5.5]}, radius=1)
     assert pairs["x"].to_list() == [1.6]
+
+
+def test_swapped_coordinates_name_the_column():
+    with pytest.raises(ValueError, match=r"column 'lon' holds 151\.2, but a latitude"):
+        nearkin.search({"lat": [-33.9, 48.9], "lon": [151.2, 2.4]}, latlon=["lon", "lat"])

@@ -101,3 +101,8 @@ def test_what_may_be_an_id_in_a_sorted_table_is_pointed_out():
     table = {"kunde": np.arange(100) ** 3, "y": np.repeat(["a", "b"], 50)}
     with pytest.warns(nearkin.TableWarning, match="'kunde' rises.*--id"):
         nearkin.fit(table, "y", k=1)
+
+
+def test_a_code_that_lost_its_zeros_is_the_same_code():
+    model = nearkin.fit({"zip": ["02134", "10001"] * 9, "y": ["a", "b"] * 9}, "y", k=1)
+    assert model.predict({"zip": [2134, 10001]}).tolist() == ["a", "b"]

@@ -47,6 +47,10 @@ class Column:
         key = key_of(cell, cased=self._cased)
         if key in self.codes:
             return self.codes[key]
+        if key.isdecimal():  # Spreadsheets and pandas drop the zeros in front of a code.
+            for zeros in range(1, 10):
+                if (code := self.codes.get("0" * zeros + key)) is not None:
+                    return code
         return math.nan if fold(key) in PLACEHOLDERS else UNSEEN
 
     def fits(self, unit: str) -> bool:

@@ -182,6 +182,11 @@ class Join:
 
     def _usable(self, values: Floats) -> Any:
         if self._places:
+            if (beyond := np.abs(values[:, 0]) > 90).any():
+                raise ValueError(
+                    f"column {quoted(self._schema.names[0])} holds {values[beyond.argmax(), 0]:g}, "
+                    "but a latitude is within ±90; --latlon takes latitude, then longitude"
+                )
             return ~np.isnan(values).any(axis=1)
         return usable_rows(self._schema.columns, values)
 
