@@ -78,14 +78,17 @@ class _Pipeline(compiler.CompilerBase):  # type: ignore[misc]
         return [passes]
 
 
-def compile_function(function: Callable[..., Any], kinds: tuple[Any, ...], whole: bool) -> Any:
+def compile_function(
+    function: Callable[..., Any], kinds: tuple[Any, ...], whole: bool, inlined: bool = False
+) -> Any:
     """Compile for these argument types: a `whole` kernel for Python to call, or a piece of one."""
     context = cpu_target.target_context
     flags = compiler.Flags()
     # Kernels allocate nothing, so they need no reference counts; callers pass in scratch space.
     flags.nrt, flags.error_model, flags.no_cfunc_wrapper = False, "numpy", True
     flags.boundscheck, flags.release_gil = bool(numba.config.BOUNDSCHECK), whole
-    flags.no_compile = flags.no_cpython_wrapper = flags.forceinline = not whole
+    flags.no_compile = flags.no_cpython_wrapper = not whole
+    flags.forceinline = inlined
     library = (_Whole if whole else _Piece)(context.codegen(), function.__name__)
     library.enable_object_caching()
     return compiler.compile_extra(
@@ -93,12 +96,12 @@ def compile_function(function: Callable[..., Any], kinds: tuple[Any, ...], whole
     )
 
 
-def make_callable(name: Any, pick: Callable[..., Callable[..., Any]]) -> None:
+def make_callable(name: Any, pick: Callable[..., Callable[..., Any]], inlined: bool = True) -> None:
     """Let kernels call `name`, which stands for the function that `pick` gives for their types."""
 
     @cache
     def piece(kinds: tuple[Any, ...]) -> Any:
-        return compile_function(pick(*kinds), kinds, whole=False)
+        return compile_function(pick(*kinds), kinds, whole=False, inlined=inlined)
 
     class Template(AbstractTemplate):  # type: ignore[misc]
         key = staticmethod(name)

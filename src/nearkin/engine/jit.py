@@ -57,6 +57,12 @@ def inline(function: Function) -> Function:
     return function
 
 
+def subroutine(function: Function) -> Function:
+    """A large piece of a kernel, to be compiled once however often it is called."""
+    make_callable(function, lambda *_: function, inlined=False)
+    return function
+
+
 def choice(cases: dict[Any, Callable[..., Any]]) -> Any:
     """One of several functions, picked at compile time by a Fixed first argument."""
 

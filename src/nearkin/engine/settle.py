@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from nearkin.engine.collect import SURE, Collector, begin, bound_at, counts_own_row, tighten
 from nearkin.engine.distance import Floats, exact
-from nearkin.engine.jit import choice, inline, kernel
+from nearkin.engine.jit import choice, inline, kernel, subroutine
 from nearkin.engine.request import COUNT, LIST, Ints, Request, fetch_row, row_at
 from nearkin.engine.shortlists import INFINITE_KEY, kth_smallest, sift
 from nearkin.engine.simd.lanes import cast, maximum, minimum
@@ -108,10 +108,8 @@ def _take(collector: Collector, number: int, most: int, last: bool) -> None:
 
 
 @inline
-def settle(collector: Collector, number: int, final: bool) -> None:
-    """Make room on the shortlist or, if `final`, finish the answer.
-
-    First go the rows that need no measuring. Where limits are loose, the k most promising go
+def _settle(collector: Collector, number: int, final: bool) -> None:
+    """First go the rows that need no measuring. Where limits are loose, the k most promising go
     next, since their distances rule out the most. Then the rest.
     """
     request, lists = collector.request, collector.lists
@@ -133,6 +131,13 @@ def settle(collector: Collector, number: int, final: bool) -> None:
     elif final:
         for at in range(slot.start + slot.found, slot.start + slot.wanted):
             request.distances[at], request.indices[at] = math.inf, collector.store.size
+
+
+@subroutine
+def settle(collector: Collector, first: int, stop: int, final: bool) -> None:
+    """Make room on the shortlists of a run of slots or, if `final`, finish their answers."""
+    for number in range(first, stop):
+        _settle(collector, number, final)
 
 
 @kernel

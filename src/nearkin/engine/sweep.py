@@ -111,7 +111,7 @@ def _offer_panel(visit: Visit, strip: _Strip, i: int, at: int) -> None:
         group = screen(collector, probe.slot, place, group)
         offer(collector, probe.slot, lowers, uppers, lane_numbers(GROUP) + place, group)
         if is_full(collector.lists, probe.slot):
-            settle(collector, probe.slot, False)
+            settle(collector, probe.slot, probe.slot + 1, False)
             aim(visit, probe)
 
 
@@ -181,6 +181,5 @@ def sweep(scan: Blocks, collector: Collector, probes: Probes, order: Ints, stop:
         if active:
             _sweep_block(visit, active)
         met += active
-    for slot in range(len(order)):
-        settle(collector, slot, True)
+    settle(collector, 0, len(order), True)
     return met

@@ -111,7 +111,7 @@ def _offer_own_rows(collector: Collector, trail: Trail, node: Any, live: int) ->
             )
             place += MOST_OFFERED
             if is_full(collector.lists, slot):
-                settle(collector, slot, False)
+                settle(collector, slot, slot + 1, False)
     while offered:
         tighten(collector, lowest_bit(offered))
         offered &= offered - 1
@@ -223,5 +223,5 @@ def walk(tree: Tree, collector: Collector, trail: Trail, order: Ints, stop: Any)
         visits += _walk(tree, collector, trail, (1 << count) - 1)
         for slot in range(count):
             prefetch(request.queries, (order[min(first + size + slot, len(order) - 1)], 0))
-            settle(collector, slot, True)
+        settle(collector, 0, count, True)
     return visits
