@@ -132,7 +132,26 @@ def any_bytes(rng, n, d):
 
 def black_and_white(rng, n, d):
     """The ends of the byte range, where saturating products go wrong."""
-    return 255 * rng.integers(0, 2, (n, d))
+    return 255 * bits(rng, n, d)
+
+
+def bits(rng, n, d):
+    return rng.integers(0, 2, (n, d))
+
+
+def nearly_bits(rng, n, d):
+    """Zeros and ones in any small sample, with a few rows that differ only in other values."""
+    rows = bits(rng, n, d).astype(float)
+    odd = np.r_[1:OWN_ROWS, n - 20 : n - 10]
+    rows[odd] = rows[0]
+    rows[odd, :3] = rng.choice([0, 1, 2, 3, 255], (len(odd), 3))
+    return rows
+
+
+def many_symbols(rng, n, d):
+    """Far more values than a byte has codes, in rows that mostly agree."""
+    symbols = np.r_[-300:600, np.arange(300) + 0.5]
+    return np.where(rng.random((n, d)) < 0.3, rng.choice(symbols, (n, d)), rng.choice(symbols, d))
 
 
 def any_int32(rng, n, d):

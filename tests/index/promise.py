@@ -98,3 +98,13 @@ def assert_self_queries(points, sample, k=6, **options):
             assert_same_bits(map(np.concatenate, sampled), (distances, rows))
             counts = index.count(r=radius, **exclusions)
             assert_same_bits([counts, counts[sample]], [np.diff(hits.offsets), np.diff(offsets)])
+        if path == "kd_tree":
+            assert_pairs(index, radius)
+
+
+def assert_pairs(index, radius):
+    """The pairs are the hits of a self-query, each once."""
+    hits = index.query_radius(r=radius)
+    asking = np.repeat(np.arange(len(index)), np.diff(hits.offsets))
+    expected = (asking * len(index) + hits.indices)[asking < hits.indices]
+    assert_same_bits([np.sort(index.pairs(radius) @ [len(index), 1])], [np.sort(expected)], "pairs")

@@ -10,7 +10,15 @@ import pytest
 import nearkin
 from nearkin.engine import answer
 from tests.index import hard_data as data
-from tests.index.promise import PATHS, assert_promise, assert_same_bits, assert_self_queries, flat
+from tests.index.promise import (
+    PATHS,
+    Ranking,
+    assert_pairs,
+    assert_promise,
+    assert_same_bits,
+    assert_self_queries,
+    flat,
+)
 
 every_target = pytest.mark.every_target
 SAMPLE = [0, 2, 9, 20, 35, 38, 39, 40]  # One or two of each sort of query.
@@ -40,8 +48,10 @@ CASES = [
     *cases("p=3", "float64", [data.normal, data.shell, data.tiny_and_huge], every_target, p=3),
     *cases("p=5.5", "float64", [data.clusters, data.round_one_way], p=5.5),
     *cases("p=100", "float64", [data.normal, data.shell, data.tiny_and_huge], p=100),
-    *cases("hamming", "uint8", BYTES, every_target, metric="hamming"),
-    *cases("hamming", "float64", [data.near_twins, data.sparse, data.tiny], metric="hamming"),
+    *cases(
+        "hamming", "uint8", [*BYTES, data.bits, data.nearly_bits], every_target, metric="hamming"
+    ),
+    *cases("hamming", "float64", [data.near_twins, data.tiny, data.many_symbols], metric="hamming"),
     *cases(
         "cosine", "float32", [data.normal, data.sparse, data.grid], every_target, metric="cosine"
     ),
@@ -79,6 +89,15 @@ def test_column_weights(kind, options, shape):
     assert_promise(*data.make(kind, shape), sample=SAMPLE, w=weights, **options)
 
 
+@pytest.mark.parametrize("columns", [8, 32, 33, 300])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_hamming_on_bits_with_queries_that_are_not(columns, weighted, rng):
+    points, queries = data.make(data.bits, (900, columns), "uint8")
+    queries[10:20, 0], queries[15:25, -1] = 2, -1
+    w = rng.integers(0, 3, columns) if weighted else None
+    assert_promise(points, queries, sample=SAMPLE, metric="hamming", w=w)
+
+
 @pytest.mark.parametrize("kind", [data.normal, data.offset, data.half_identical, data.wild_rows])
 def test_mahalanobis(kind, shape):
     mixing = np.random.default_rng(0).normal(size=(2 * shape[1], shape[1]))
@@ -110,7 +129,7 @@ def test_columns_around_the_vector_widths(columns, p):
 
 
 @every_target
-@pytest.mark.parametrize("rows", [1, 2, 3, 15, 16, 17, 31, 32, 33, 64, 65, 1025, 2047, 2048, 2049])
+@pytest.mark.parametrize("rows", [1, 2, 3, 15, 16, 17, 32, 33, 64, 65, 128, 129, 256, 257, 3001])
 def test_rows_around_the_leaf_and_block_sizes(rows):
     points, queries = data.make(data.normal, (max(rows, data.OWN_ROWS), 5))
     assert_promise(points[:rows], queries, sample=SAMPLE)
@@ -132,7 +151,8 @@ def test_every_k(path, kind):
         *cases("euclidean", "float64", [data.normal, data.near_twins, data.grid], every_target),
         *cases("euclidean", "uint8", [data.any_bytes]),
         *cases("manhattan", "float64", [data.clusters], p=1),
-        *cases("cosine", "float32", [data.normal], metric="cosine"),
+        *cases("cosine", "float32", [data.normal, data.sparse], metric="cosine"),
+        *cases("hamming", "uint8", [data.nearly_bits], metric="hamming"),
         *cases("weighted", "float64", [data.offset], w=[1, 2, 0, 0.3, 5, 1]),
         *cases("mahalanobis", "float64", [data.offset], metric="mahalanobis", VI=np.eye(6) + 0.3),
         *cases("periodic", "float64", [data.normal], boxsize=1.0),
@@ -174,6 +194,7 @@ def test_the_shape_of_the_tree_changes_no_bit(kind, options):
                 points, algorithm="kd_tree", split=split, leaf_size=leaf_size, **options
             )
             assert_same_bits(index.query(queries, k=9), expected)
+            assert_pairs(index, expected.distances[:, 3].min())
 
 
 @pytest.mark.parametrize("path", PATHS)
@@ -192,6 +213,29 @@ def test_auto_changes_no_bit_whatever_the_work(columns):
     index = nearkin.Index(points)
     for m, k in [(1, 1), (600, 1), (1, 300), (600, 300), (1, 5)]:
         assert_same_bits(index.query(queries[:m], k), [part[:m, :k] for part in expected])
+
+
+@every_target
+@pytest.mark.parametrize("radius", [0, 0.1, 0.5, np.inf])
+@pytest.mark.parametrize("kind", [data.tenths, data.half_identical])
+def test_pairs_from_none_to_all(kind, radius):
+    points, _ = data.make(kind, (1500, 2))
+    alone, shared = (nearkin.Index(points, n_jobs=n_jobs) for n_jobs in (1, 3))
+    assert_pairs(alone, radius)
+    assert_same_bits([shared.pairs(radius)], [alone.pairs(radius)])
+
+
+@every_target
+@pytest.mark.parametrize("usual", [1, 250, 290, 700])
+def test_a_few_queries_with_far_more_hits_than_the_rest(path, usual):
+    """Hits are noted while they are counted, until they outgrow the room for that."""
+    points, queries = data.make(data.normal, (9000, 3), m=300)
+    index = nearkin.Index(points, algorithm=path)
+    ranking = Ranking(index, queries)
+    counts = np.full(len(queries), usual)
+    counts[[7, 150, 151, 290]] = 4095, 4096, 4097, 9000
+    radii = ranking.distances[np.arange(len(queries)), counts - 1]
+    assert_same_bits(flat(index.query_radius(queries, radii)), ranking.within(radii))
 
 
 def test_queries_that_are_converted_in_several_batches(monkeypatch):

@@ -132,7 +132,7 @@ def test_columns_named_longitude_then_latitude_are_refused():
 
 
 def test_hamming_refuses_whole_numbers_that_rounding_would_merge():
-    with pytest.raises(ValueError, match=r"2\*\*53"):
+    with pytest.raises(ValueError, match=f"row 0.*{2**53}"):
         nearkin.Index([[2**60], [2**60 + 1]], "hamming")
 
 

@@ -26,6 +26,16 @@ def traced(job):
         tracemalloc.stop()
 
 
+def image_width(index, metric=None, boxsize=None, **_):
+    """The columns of the float64 image that docs/search.md allows some metrics to keep."""
+    if metric == "great_circle":
+        return 3
+    outside_the_box = boxsize is not None and index.points.max() >= boxsize
+    in_a_tree = index.algorithm == "kd_tree"
+    mapped = metric == "mahalanobis" or (metric == "cosine" and in_a_tree) or outside_the_box
+    return index.shape[1] if mapped else 0
+
+
 @pytest.mark.parametrize("algorithm", ["auto", "kd_tree", "brute"])
 @pytest.mark.parametrize(
     ("columns", "dtype", "options"),
@@ -39,6 +49,7 @@ def traced(job):
         (17, "float32", {"metric": "mahalanobis"}),
         (17, "float64", {"metric": "mahalanobis"}),
         (17, "float64", {"boxsize": 7}),
+        (17, "float64", {"boxsize": 90}),
         (2, "float64", {"metric": "great_circle"}),
     ],
     ids=lambda value: str(value)[:30],
@@ -53,7 +64,8 @@ def test_an_index_takes_half_as_much_again_as_its_points(algorithm, columns, dty
         return index
 
     index, kept, _ = traced(build_and_use)
-    assert kept <= 1.5 * points.size * max(points.itemsize, 4) + 24 * len(points)
+    limit = 1.5 * points.size * max(points.itemsize, 4) + 24 * len(points)
+    assert kept <= limit + 8 * len(points) * image_width(index, **options)
     assert 0 <= kept - index.nbytes < MEGABYTE / 4  # Each thread keeps a little scratch space.
 
 
@@ -80,6 +92,9 @@ def test_a_result_larger_than_any_memory_is_refused_with_advice(algorithm):
         index.query(k=1_000_000)
     with pytest.raises(MemoryError, match=r"count|batch|fewer|smaller"):
         index.query_radius(r=1e6)
+    if algorithm != "brute":
+        with pytest.raises(MemoryError, match="smaller"):
+            index.pairs(1e6)
 
 
 @linux
