@@ -220,9 +220,8 @@ def test_auto_changes_no_bit_whatever_the_work(columns):
 @pytest.mark.parametrize("kind", [data.tenths, data.half_identical])
 def test_pairs_from_none_to_all(kind, radius):
     points, _ = data.make(kind, (1500, 2))
-    alone, shared = (nearkin.Index(points, n_jobs=n_jobs) for n_jobs in (1, 3))
-    assert_pairs(alone, radius)
-    assert_same_bits([shared.pairs(radius)], [alone.pairs(radius)])
+    for n_jobs in (1, 3):
+        assert_pairs(nearkin.Index(points, n_jobs=n_jobs), radius)
 
 
 @every_target

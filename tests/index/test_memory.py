@@ -92,9 +92,6 @@ def test_a_result_larger_than_any_memory_is_refused_with_advice(algorithm):
         index.query(k=1_000_000)
     with pytest.raises(MemoryError, match=r"count|batch|fewer|smaller"):
         index.query_radius(r=1e6)
-    if algorithm != "brute":
-        with pytest.raises(MemoryError, match="smaller"):
-            index.pairs(1e6)
 
 
 @linux
@@ -103,19 +100,25 @@ def test_under_a_memory_cap_a_large_result_is_refused_and_a_small_one_made(path)
         import resource, sys, numpy as np, nearkin
         points = np.random.default_rng(0).random((12_000, 2))
         index = nearkin.Index(points, algorithm=sys.argv[1], n_jobs=2)
-        index.query_radius(r=0.01)
+        tree = nearkin.Index(points, n_jobs=2)
+        index.query_radius(r=0.01), tree.pairs(0.01)
         mapped = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
         resource.setrlimit(resource.RLIMIT_AS, (mapped + 2**29,) * 2)
-        for search in (lambda: index.query(k=10_000), lambda: index.query_radius(r=2)):
+        for search in (
+            lambda: index.query(k=10_000),
+            lambda: index.query_radius(r=2),
+            lambda: tree.pairs(2),
+        ):
             try:
                 search()
             except MemoryError as error:
                 print(error)
         print(index.count(r=2).sum(), index.query(k=100).indices.size)
     """
-    for_k, for_radius, sizes = run(program, path).splitlines()
+    for_k, for_radius, for_pairs, sizes = run(program, path).splitlines()
     assert "batch" in for_k
     assert "batch" in for_radius
+    assert "smaller radius" in for_pairs
     assert sizes == f"{12_000 * 11_999} {12_000 * 100}"
 
 

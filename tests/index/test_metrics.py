@@ -90,6 +90,11 @@ def test_a_row_with_no_direction_is_at_one_from_all_but_its_kind(path, metric, e
     np.testing.assert_allclose(table(points, metric, algorithm=path), expected, atol=1e-15)
 
 
+@pytest.mark.parametrize(("size", "expected"), [(1e-299, 2), (1e-301, 1)])
+def test_a_vector_has_a_direction_down_to_1e_minus_300(size, expected):
+    assert nearkin.distance([size, 0], [-1, 0], "cosine") == pytest.approx(expected)
+
+
 def test_hamming_holds_the_two_zeros_equal(path):
     assert table([[0.0, 1.0], [-0.0, 2.0]], "hamming", algorithm=path)[0, 1] == 0.5
 

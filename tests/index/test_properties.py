@@ -52,7 +52,11 @@ METRICS = [
 @seeded
 @given(st.data())
 def test_any_finite_values(options, limit, data):
-    points, queries = data.draw(tables(reals(limit)))
+    values = reals(limit)
+    if options.get("metric") in ("cosine", "correlation"):
+        # The least rows count as zero by rule, and their differences must stay clear of it too.
+        values = values.map(lambda value: value if abs(value) > 1e-280 else 0.0)
+    points, queries = data.draw(tables(values))
     assert_promise(points, queries, ks=(1, 3, 20), **options)
     assert_self_queries(points, np.arange(2), k=1, **options)
 
