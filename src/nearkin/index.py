@@ -248,7 +248,11 @@ class Index:
         visited = 0 if self._planner.layout.algorithm == "brute" else len(self.trace(point))
         found = self.query(self._one_point(point))
         row = int(found.indices[0, 0])
-        values = self._planner.row(row) if self._unmapped is None else self._unmapped[row]
+        values = (
+            self._planner.some_rows(found.indices[0]).values[0]
+            if self._unmapped is None
+            else self._unmapped[row]
+        )
         return Nearest(values.astype(self._dtype), row, float(found.distances[0, 0]), visited)
 
     def trace(self, point: ArrayLike) -> NDArray[np.int64]:

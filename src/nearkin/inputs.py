@@ -129,7 +129,8 @@ def as_queries(data: Any, width: int, names: Names | None) -> NDArray[Any]:
         )
     if queries.ndim != 2 or queries.shape[1] != width:
         raise ValueError(
-            f"queries has shape {np.shape(data)}, but the points' width is {width}; "
+            f"queries has shape {np.shape(data)}, but the points have "
+            f"{width} column{'s' * (width > 1)}; "
             f"pass one point of shape ({width},), or an array of shape (queries, {width})"
         )
     return queries
@@ -155,6 +156,8 @@ def check_range(
     values: NDArray[Any], what: str, largest: float, names: Names | None, first_row: int = 0
 ) -> None:
     """Refuse NaN, infinity and magnitudes beyond `largest` in rows that start at `first_row`."""
+    if values.dtype.kind != "f" and values.itemsize <= 4:
+        return
     if values.size <= 32:  # Quicker than two calls to NumPy.
         if sum(map(abs, values.ravel().tolist())) <= largest:
             return
@@ -167,7 +170,7 @@ def check_range(
         if np.isfinite(value):
             raise ValueError(
                 f"{what} has {value!s} at {place}, but in float64 this metric is exact only up to "
-                f"{largest:.17g}; rescale the column, or recode it with smaller numbers"
+                f"{largest}; rescale the column, or recode it with smaller numbers"
             )
         raise ValueError(
             f"{what} has {'NaN' if math.isnan(value) else 'infinity'} at {place}; "

@@ -33,7 +33,8 @@ def stored_dtype(points: NDArray[Any]) -> np.dtype[Any]:
 def own_dtype(points: NDArray[Any]) -> np.dtype[Any]:
     """The type in which the points are given back: their own, unless storing rounds them."""
     dtype = points.dtype.newbyteorder("=")
-    if dtype.itemsize > 8 or (dtype.kind in "iu" and not _exact_in(points, np.float64)):
+    is_long_integer = dtype.kind in "iu" and dtype.itemsize == 8
+    if dtype.itemsize > 8 or (is_long_integer and not _exact_in(points, np.float64)):
         return np.dtype(np.float64)
     return dtype
 

@@ -13,7 +13,7 @@ from nearkin.engine.nodes import LEAF, NODE, TWINS, Nodes
 from nearkin.engine.request import Ints, Store, fetch_row, numbered_row, sample_of, take
 from nearkin.engine.rounding import BITS, ETA, LEVELS, OFFSET, Rounded, centred, encode
 from nearkin.engine.simd.lanes import maximum, minimum
-from nearkin.engine.simd.memory import load, load_padded, store
+from nearkin.engine.simd.memory import load, load_first, store
 from nearkin.engine.simd.tile import PANEL
 from nearkin.engine.threads import Crew, spans
 
@@ -119,7 +119,7 @@ def _pack(
         fetch_row(points, min(place + 2, node.stop - 1))
         row = numbered_row(points, points.rows[place])
         for j in range(0, box.shape[1], WIDTH):
-            values = coordinates(row, load_padded(row.values, j, WIDTH))
+            values = coordinates(row, load_first(row.values, j, WIDTH, len(row.values) - j))
             store(box, (0, j), minimum(load(box, (0, j), WIDTH), values))
             store(box, (1, j), maximum(load(box, (1, j), WIDTH), values))
         top = centred(metric, row, scan.centres[number], block.unit, offsets)

@@ -25,7 +25,7 @@ from nearkin.engine.simd.lanes import (
     sqrt,
     where,
 )
-from nearkin.engine.simd.memory import load, load_padded
+from nearkin.engine.simd.memory import load, load_first
 
 Floats = NDArray[np.float64]
 
@@ -141,15 +141,16 @@ def box_level(metric: Metric, boxes: NDArray[Any], box: int, query: Floats, far:
     """The least filter value of any point in a box or, if `far`, at least the greatest."""
     total = splat(0.0, WIDTH)
     for j in range(0, len(query), WIDTH):
-        low = cast(load_padded(boxes, (box, 0, j), WIDTH), np.float64)
-        high = cast(load_padded(boxes, (box, 1, j), WIDTH), np.float64)
-        at = load_padded(query, j, WIDTH)
+        left = len(query) - j
+        low = cast(load_first(boxes, (box, 0, j), WIDTH, left), np.float64)
+        high = cast(load_first(boxes, (box, 1, j), WIDTH, left), np.float64)
+        at = load_first(query, j, WIDTH, left)
         if far:
             gap = maximum(at - low, high - at)
         else:
-            period = load_padded(metric.periods, j, WIDTH)
+            period = load_first(metric.periods, j, WIDTH, left)
             gap = gap_to_interval(metric.periodic, period, low, high, at)
-        total = accumulate(metric.filter, total, gap * load_padded(metric.stretch, j, WIDTH))
+        total = accumulate(metric.filter, total, gap * load_first(metric.stretch, j, WIDTH, left))
     return float(fold(metric.filter, total))
 
 

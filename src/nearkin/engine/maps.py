@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from nearkin.engine.distance import WIDTH, Floats
 from nearkin.engine.jit import kernel
 from nearkin.engine.simd.lanes import absolute, cast, fold_max, fold_sum, maximum, splat, where
-from nearkin.engine.simd.memory import load_padded, store_first
+from nearkin.engine.simd.memory import load_first, store_first
 
 _SMALLEST = 1e-300
 """A row with no larger value is a zero vector: the gain that it needs would overflow."""
@@ -27,15 +27,15 @@ def fit_frames(values: NDArray[Any], weights: Floats, centred: bool, frames: Flo
         if centred:  # Summed about one of its own values, a constant row has an exact mean.
             shift, sums = np.float64(row[origin]), splat(0.0, WIDTH)
             for j in range(0, width, WIDTH):
-                offsets = cast(load_padded(row, j, WIDTH), np.float64) - shift
-                sums = sums + offsets * (load_padded(weights, j, WIDTH) / total_weight)
+                offsets = cast(load_first(row, j, WIDTH, width - j), np.float64) - shift
+                sums = sums + offsets * (load_first(weights, j, WIDTH, width - j) / total_weight)
             shift += fold_sum(sums)
         gain = 1.0
         for _ in range(2):  # The second pass is for rows whose squares overflow or vanish.
             squares = tops = splat(0.0, WIDTH)
             for j in range(0, width, WIDTH):
-                weight = load_padded(weights, j, WIDTH)
-                offsets = (cast(load_padded(row, j, WIDTH), np.float64) - shift) * gain
+                weight = load_first(weights, j, WIDTH, width - j)
+                offsets = (cast(load_first(row, j, WIDTH, width - j), np.float64) - shift) * gain
                 offsets = where(weight > 0.0, offsets, 0.0)
                 squares = squares + offsets * offsets * weight
                 tops = maximum(tops, absolute(offsets))
@@ -60,9 +60,12 @@ def to_sphere(angles: Floats, radians: float, out: Floats) -> None:
 @kernel
 def transform(values: Floats, centre: Floats, matrix: Floats, out: Floats) -> None:
     """Write (values - centre) @ matrix."""
+    width = out.shape[1]
     for i in range(len(values)):
-        for at in range(0, out.shape[1], WIDTH):
+        for at in range(0, width, WIDTH):
             totals = splat(0.0, WIDTH)
             for j in range(len(matrix)):
-                totals = totals + load_padded(matrix, (j, at), WIDTH) * (values[i, j] - centre[j])
-            store_first(out, (i, at), totals, out.shape[1] - at)
+                totals = totals + load_first(matrix, (j, at), WIDTH, width - at) * (
+                    values[i, j] - centre[j]
+                )
+            store_first(out, (i, at), totals, width - at)

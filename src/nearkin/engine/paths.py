@@ -69,6 +69,10 @@ class Path(ABC):
     def by_row(self, crew: Crew) -> Store:
         """The points in row order."""
 
+    @abstractmethod
+    def renumber(self, numbers: NDArray[np.int32], size: int, whole: Callable[[], Store]) -> None:
+        """Make a new path over some of `size` rows answer with their numbers in the whole."""
+
     @staticmethod
     @abstractmethod
     def nanoseconds(shape: Shape, wanted: int) -> float:
@@ -83,12 +87,6 @@ class Path(ABC):
 
     def _slots(self, queries: int, wanted: int) -> int:
         return queries
-
-    def renumber(self, numbers: NDArray[np.int32], whole: Store) -> None:
-        """Make a new path over a `subset` answer with the row numbers of the whole."""
-        rows = numbers.take(self.store.rows, mode="clip")
-        source = self.store if self.store.by_column else whole
-        self.store = source._replace(size=whole.size, rows=rows)
 
     def search(
         self, metric: Metric, request: Request, wanted: int, n_jobs: int | None, tick: Tick
@@ -107,15 +105,18 @@ class Path(ABC):
         """Call `work(order, stop)` on pieces of the queries, each of which lie close together."""
         count = len(request.queries)
         time = count * self.nanoseconds(self.shape, wanted)
-        if time <= INLINE_NANOSECONDS and tick is None:
-            return [work(_IN_TURN[:count], _NEVER)]
+        if time <= INLINE_NANOSECONDS:
+            result = work(_IN_TURN[:count], _NEVER)
+            if tick is not None:
+                tick(count)
+            return [result]
         crew = Crew(n_jobs)
         if request.mode == PAIRS:
             order = np.arange(count)
         else:
             order = in_tree_order(self.structure.nodes, request.queries, crew)
         pieces = [order[piece] for piece in self.pieces(count, wanted, crew.size)]
-        done = tick and (lambda piece: tick(len(piece)))
+        done = None if tick is None else lambda piece: tick(len(piece))
         return crew.map(lambda piece: work(piece, crew.stop), pieces, time, done)
 
     def run(
@@ -190,6 +191,9 @@ class TreePath(Path):
         crew.by_rows(scatter, len(values), 10.0 + 2.0 * len(columns))
         return row_store(values)
 
+    def renumber(self, numbers: NDArray[np.int32], size: int, whole: Callable[[], Store]) -> None:
+        self.store = self.store._replace(size=size, rows=numbers.take(self.store.rows, mode="clip"))
+
     @staticmethod
     @lru_cache
     def nanoseconds(shape: Shape, wanted: int) -> float:
@@ -214,8 +218,15 @@ class TreePath(Path):
         trail = self._new_scratch(1, len(self.structure.nodes))
         return trail.visited[: self.visits(query, 1, trail)]
 
-    def row(self, number: int) -> NDArray[Any]:
-        return self.store.values[:, self._places[number]]
+    def some_rows(self, numbers: NDArray[Any]) -> Store:
+        """The rows with these numbers, which are in order."""
+        rows = self.store.rows[: self.store.size]
+        if len(numbers) == 1:  # As `nearest` asks, again and again.
+            return row_store(self.store.values.T[self._places[numbers]].copy())
+        wanted = np.zeros(len(rows), np.bool_)
+        wanted[numbers] = True
+        places = np.flatnonzero(wanted.take(rows))
+        return row_store(self.store.values.T[places[np.argsort(rows[places])]].copy())
 
     @cached_property
     def _places(self) -> NDArray[np.int32]:
@@ -248,6 +259,9 @@ class ScanPath(Path):
 
     def by_row(self, crew: Crew) -> Store:
         return self.store
+
+    def renumber(self, numbers: NDArray[np.int32], size: int, whole: Callable[[], Store]) -> None:
+        self.store = whole()._replace(rows=numbers[self.store.rows])
 
     @staticmethod
     @lru_cache

@@ -14,7 +14,7 @@ from nearkin.engine.threads import Crew
 
 _ALWAYS_TREE = 4
 _ALWAYS_SCAN = 48
-"""Outside these column counts one path is never far behind, so it is built at once."""
+"""Outside these column counts one path is never far behind, so no trial is made."""
 
 _WORTH_A_TRIAL = 5e6
 """Nanoseconds of work from which the choice rests on a trial rather than on the shape."""
@@ -31,6 +31,11 @@ class Layout(NamedTuple):
     rule: int
     leaf_size: int | None
     tree_allowed: bool
+
+    @property
+    def is_built_at_once(self) -> bool:
+        """A scan that was not asked for can wait: a masked search may never need it."""
+        return self.algorithm == "kd_tree" or not self.tree_allowed
 
 
 def choose_layout(algorithm: str, split: str, leaf_size: int | None, shape: Any) -> Layout:
@@ -65,13 +70,13 @@ class Planner:
         self._seen: dict[int, float] = {}
         self._framed = points if len(points.frames) else None
         self._held: Path | Store = points
-        if layout.algorithm != "auto":
+        if layout.is_built_at_once:
             self._held = self._build(layout.algorithm, points)
 
     @property
     def algorithm(self) -> str:
         held = self._held
-        return held.name if isinstance(held, Path) else "auto"
+        return held.name if isinstance(held, Path) else self.layout.algorithm
 
     def arrays(self) -> list[NDArray[Any]]:
         held = self._held
@@ -82,9 +87,13 @@ class Planner:
         held = self._framed or self._held
         return held.by_row(Crew(self.n_jobs)) if isinstance(held, Path) else held
 
-    def row(self, number: int) -> NDArray[Any]:
-        held = self._held
-        return held.row(number) if isinstance(held, TreePath) else self.by_row().values[number]
+    def some_rows(self, numbers: NDArray[Any]) -> Store:
+        held = self._framed or self._held
+        return (
+            held.some_rows(numbers)
+            if isinstance(held, TreePath)
+            else subset(self.by_row(), numbers)
+        )
 
     def tree(self) -> TreePath:
         """The kd-tree, built now if need be."""
@@ -106,7 +115,9 @@ class Planner:
         held = self._held
         self._asked += total
         is_due = self._asked >= self._next_review or wanted > 4 * self._reviewed_for
-        if not isinstance(held, Path) or (is_due and self.layout.algorithm == "auto"):
+        if self.layout.algorithm == "brute" and not isinstance(held, Path):
+            held = self._held = self._build("brute", held)
+        elif not isinstance(held, Path) or (is_due and self.layout.algorithm == "auto"):
             self._next_review, self._reviewed_for = 4 * self._asked, wanted
             held = self._held = self._review(held, queries, wanted)
         return held, allowed
@@ -134,7 +145,7 @@ class Planner:
         if not isinstance(tree, TreePath):
             if wanted in self._seen:
                 return self._seen[wanted]
-            sample = subset(self.by_row(), np.sort(sample_of(shape.rows, TRIAL_ROWS)))
+            sample = self.some_rows(np.sort(sample_of(shape.rows, TRIAL_ROWS)))
             tree = TreePath(sample, self.metric, Crew(1))
         k = min(wanted, tree.store.size)
         affordable = int(_WORTH_A_TRIAL / tree.nanoseconds(tree.shape, k))
@@ -153,11 +164,11 @@ class Planner:
         saved = min(shape.walk(passed, shape.visits(passed)), shape.sweep(passed, shape.rows)) / 4
         if 2 * count > shape.rows or total * saved < few.pack() + shape.unpack():
             return None
-        points, numbers = self.by_row(), np.flatnonzero(allowed).astype(np.int32)
+        numbers = np.flatnonzero(allowed).astype(np.int32)
         numbers = numbers if len(numbers) else np.zeros(1, np.int32)
-        planner = Planner(subset(points, numbers), self.metric, self.layout, Crew(self.n_jobs))
+        planner = Planner(self.some_rows(numbers), self.metric, self.layout, Crew(self.n_jobs))
         path, _ = planner.choose(queries, total, min(wanted, count), ALL_ALLOWED)
-        path.renumber(numbers, points)
+        path.renumber(numbers, shape.rows, self.by_row)
         return path
 
     def _new_tree(self, points: Store) -> TreePath:

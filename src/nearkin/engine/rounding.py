@@ -41,7 +41,7 @@ from nearkin.engine.simd.lanes import (
     splat,
     where,
 )
-from nearkin.engine.simd.memory import load, load_padded, store
+from nearkin.engine.simd.memory import load, load_first, store
 
 BITS = Fixed(-1)
 """Rows are coded to suit their filter norm, or in this way: for Hamming distance on 0s and 1s."""
@@ -75,11 +75,14 @@ def centred(metric: Metric, row: Row, centre: Floats, unit: float, offsets: Floa
     """Write a row's offsets from the centre, padded with zeros, and return the largest."""
     top = splat(0.0, WIDTH)
     for j in range(0, len(centre), WIDTH):
-        values = coordinates(row, load_padded(row.values, j, WIDTH))
+        left = len(centre) - j
+        values = coordinates(row, load_first(row.values, j, WIDTH, left))
         if metric.periodic != 0:  # Folding a circle in half brings no two points further apart.
-            period = load_padded(metric.periods, j, WIDTH)
+            period = load_first(metric.periods, j, WIDTH, left)
             values = minimum(values, period - values)
-        values = (values - load_padded(centre, j, WIDTH)) * load_padded(metric.stretch, j, WIDTH)
+        values = (values - load_first(centre, j, WIDTH, left)) * load_first(
+            metric.stretch, j, WIDTH, left
+        )
         store(offsets, j, values * unit)
         top = maximum(top, absolute(values * unit))
     return float(fold_max(top))

@@ -12,7 +12,7 @@ from nearkin.engine.simd.target import AVX2, AVX512, REGISTER
 _POINTER = ir.PointerType()
 
 
-def _lanes_of(array: Any, index: Any, count: Any) -> LanesType:
+def _lanes_of(array: Any, index: Any, count: Any, *_: Any) -> LanesType:
     return LanesType(array.dtype, count.literal_value)
 
 
@@ -35,11 +35,11 @@ def load(emit: Emitter, array: Value, index: Value, count: Value) -> Any:
 
 
 @operation(_lanes_of)
-def load_padded(emit: Emitter, array: Value, index: Value, count: Value) -> Any:
-    """Like `load`, with zeros for what lies past the end of the axis."""
+def load_first(emit: Emitter, array: Value, index: Value, count: Value, most: Value) -> Any:
+    """Like `load`, but no more than `most` items are read, and the other lanes are zero."""
     at, kind = emit.indices(index), emit.result
-    pointer = emit.pointer(array, at, kind, I64(1))
-    left = emit.sub(emit.extent(array), at[-1])
+    left = emit.integer(most)
+    pointer = emit.pointer(array, at, kind, emit.elementwise("umin", left, I64(kind.count)))
 
     def masked() -> Any:
         arguments = pointer, I32(1), emit.first(left, kind.count), kind(None)
