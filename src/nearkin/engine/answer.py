@@ -153,7 +153,7 @@ def _fill(batch: _Batch, pieces: list[_Piece], n_jobs: int | None, tick: Tick) -
     def work(piece: _Piece) -> None:
         if piece.log is not None and piece.most <= _MOST_REPLAYED:
             lists = new_shortlists(1, _USUAL_HITS, ranking=False)
-            replay(Collector(metric, path.store, request, lists), piece.log, found)
+            replay(Collector(metric, path.store, request, lists, crew.stop), piece.log, found)
         else:
             for part in path.pieces(len(piece.order), piece.most, 1):
                 path.run(metric, request, piece.most, piece.order[part], crew.stop)

@@ -9,6 +9,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nearkin.engine.distance import MARGIN, Metric, cover, level_at
 from nearkin.engine.jit import inline
@@ -34,6 +35,8 @@ class Collector(NamedTuple):
     store: Store
     request: Request
     lists: Shortlists
+    stop: NDArray[np.uint8]
+    """Set when nobody wants the answer any more; every long loop watches it."""
 
 
 @inline

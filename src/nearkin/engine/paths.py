@@ -138,8 +138,8 @@ class Path(ABC):
             if kept[1].places.size + slots * self.shape.width <= _KEPT_SCRATCH:
                 self._kept.scratch = kept
         lists = kept[1] if log is None else kept[1]._replace(log=log)
-        collector = Collector(metric, self.store, request, lists)
-        arguments = self.structure, collector, scratch or kept[2], order, stop
+        collector = Collector(metric, self.store, request, lists, stop)
+        arguments = self.structure, collector, scratch or kept[2], order
         if self._compiled is None:
             self._compiled = self._search.compiled_for(*arguments)
         return self._compiled(*arguments)

@@ -12,6 +12,7 @@ from nearkin.engine.jit import choice, inline, kernel, subroutine
 from nearkin.engine.request import COUNT, LIST, Ints, Request, fetch_row, row_at
 from nearkin.engine.shortlists import INFINITE_KEY, kth_smallest, sift
 from nearkin.engine.simd.lanes import cast, maximum, minimum
+from nearkin.engine.simd.memory import is_set
 from nearkin.engine.sort import precedes, sort
 
 Log = NDArray[np.int32]
@@ -137,6 +138,8 @@ def _settle(collector: Collector, number: int, final: bool) -> None:
 def settle(collector: Collector, first: int, stop: int, final: bool) -> None:
     """Make room on the shortlists of a run of slots or, if `final`, finish their answers."""
     for number in range(first, stop):
+        if final and is_set(collector.stop):
+            break
         _settle(collector, number, final)
 
 
@@ -144,7 +147,7 @@ def settle(collector: Collector, first: int, stop: int, final: bool) -> None:
 def replay(collector: Collector, log: Log, found: Ints) -> None:
     """Answer a WITHIN request from the log of a LIST, with no second search."""
     request, slot, at = collector.request, collector.lists.slots[0], 1
-    while at < len(log):
+    while at < len(log) and not is_set(collector.stop):
         query, places = np.int64(log[at]), log[at + 2 : at + 2 + log[at + 1]]
         begin(collector, 0, int(query))
         slot.found = found[query]

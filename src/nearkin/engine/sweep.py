@@ -149,7 +149,7 @@ def _sweep_block(visit: Visit, active: int) -> None:
     stretch = max(_STRETCH_BYTES // (4 * PANEL * (visit.scan.codes.shape[1] + 3)), 1) * PANEL
     for low in range(start, stop, stretch):
         high, first = min(low + stretch, stop), 0
-        while first < active:
+        while first < active and not is_set(visit.collector.stop):
             height = min(active - first, HEIGHT) if active - first > 2 else 1
             for at in range(low, high, STRIP * PANEL):
                 _sweep_strip(visit, _Strip(at, min(at + STRIP * PANEL, high), first, height))
@@ -157,7 +157,7 @@ def _sweep_block(visit: Visit, active: int) -> None:
 
 
 @kernel
-def sweep(scan: Blocks, collector: Collector, probes: Probes, order: Ints, stop: Any) -> int:
+def sweep(scan: Blocks, collector: Collector, probes: Probes, order: Ints) -> int:
     """Answer the queries numbered in `order`, one to a slot, and count the blocks they met."""
     metric, queries, met = collector.metric, collector.request.queries, 0
     for slot in range(len(order)):
@@ -165,7 +165,7 @@ def sweep(scan: Blocks, collector: Collector, probes: Probes, order: Ints, stop:
         probes.homes[slot] = leaf_of(scan.nodes, queries[order[slot]])
     # Each query meets its own block first, for a bound that rules out others by their boxes.
     for turn in range(2 * len(scan.blocks)):
-        if is_set(stop):
+        if is_set(collector.stop):
             return met
         at_home, number, active = turn < len(scan.blocks), turn % len(scan.blocks), 0
         visit = Visit(scan, collector, probes, number, scan.blocks[number].unit)

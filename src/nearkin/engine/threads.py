@@ -111,17 +111,26 @@ class Crew:
     ) -> None:
         """Wait for the workers, since a thread inside a kernel would not notice Ctrl-C."""
         news: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        started = 0
+        started, starting = 0, threading.Lock()
+
+        def begin(number: int) -> None:
+            # A job stays queued even if no thread could start for it, but nobody waits for it.
+            with starting:
+                is_awaited = number < started
+            if is_awaited:
+                drain(done and news.put)
+
         try:
-            with suppress(RuntimeError):  # If no thread can start, the caller does the work.
-                for _ in range(workers):
-                    _pool.submit(drain, done and news.put).add_done_callback(news.put)
+            with starting, suppress(RuntimeError):  # With no threads, the caller does the work.
+                for number in range(workers):
+                    _pool.submit(begin, number).add_done_callback(news.put)
                     started += 1
-            while started:
+            running = started
+            while running:
                 with suppress(queue.Empty):
                     item = news.get(timeout=0.05)  # On Windows, signals do not end a wait.
                     if isinstance(item, Future):
-                        started -= 1
+                        running -= 1
                         item.result()
                     elif done is not None:
                         done(item)

@@ -169,7 +169,7 @@ def _walk(tree: Tree, collector: Collector, trail: Trail, live: int) -> int:
     request, counting = collector.request, takes_boxes(collector)
     passed = request.first_row + collector.lists.slots[0].query if request.mode == PAIRS else 0
     at = depth = visits = 0
-    while live or depth:
+    while (live or depth) and not is_set(collector.stop):
         far = 0
         if not live:
             depth -= 1
@@ -204,11 +204,11 @@ def _walk(tree: Tree, collector: Collector, trail: Trail, live: int) -> int:
 
 
 @kernel
-def walk(tree: Tree, collector: Collector, trail: Trail, order: Ints, stop: Any) -> int:
+def walk(tree: Tree, collector: Collector, trail: Trail, order: Ints) -> int:
     """Answer the queries numbered in `order`, and count the nodes visited."""
     request, size, visits = collector.request, len(collector.lists.slots), 0
     for first in range(0, len(order), size):
-        if is_set(stop):
+        if is_set(collector.stop):
             break
         count = min(size, len(order) - first)
         for slot in range(count):
