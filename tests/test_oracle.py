@@ -18,7 +18,7 @@ def table(oracle):
     return np.array([oracle.distances(point) for point in oracle.points], dtype=float)
 
 
-@pytest.mark.parametrize(
+scipys_metrics = pytest.mark.parametrize(
     ("metric", "options"),
     [
         *[
@@ -38,6 +38,9 @@ def table(oracle):
         ("mahalanobis", {"VI": np.cov(POINTS.T)}),
     ],
 )
+
+
+@scipys_metrics
 def test_distances_agree_with_scipy(metric, options):
     expected = cdist(POINTS, POINTS, metric, **options)
     np.testing.assert_allclose(table(Oracle(POINTS, metric, **options)), expected, atol=1e-14)

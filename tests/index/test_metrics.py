@@ -6,9 +6,7 @@ from scipy.spatial.distance import cdist
 
 import nearkin
 from nearkin.metrics import NAMES
-
-POINTS = np.random.default_rng(0).integers(-9, 9, size=(60, 4)) / 7
-WEIGHTS = np.array([0.5, 0.0, 3.0, 1.25])
+from tests.test_oracle import POINTS, scipys_metrics
 
 
 def table(points, *metric, **options):
@@ -43,26 +41,7 @@ def test_names_and_aliases(names, expected):
         assert nearkin.distance([1.0, 2.0, 9.0], [4.0, 6.0, 9.0], name) == expected
 
 
-@pytest.mark.parametrize(
-    ("metric", "options"),
-    [
-        *[
-            (name, {"w": w})
-            for name in [
-                "sqeuclidean",
-                "cityblock",
-                "chebyshev",
-                "cosine",
-                "correlation",
-                "hamming",
-            ]
-            for w in [None, WEIGHTS]
-        ],
-        *[("minkowski", {"p": p, "w": w}) for p in [0.5, 2, 3] for w in [None, WEIGHTS]],
-        ("seuclidean", {"V": WEIGHTS + 1}),
-        ("mahalanobis", {"VI": np.cov(POINTS.T)}),
-    ],
-)
+@scipys_metrics
 def test_distances_agree_with_scipy(metric, options):
     expected = cdist(POINTS, POINTS, metric, **options)
     np.testing.assert_allclose(table(POINTS, metric, **options), expected, atol=1e-13, rtol=1e-13)
