@@ -4,7 +4,6 @@ import math
 import re
 from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
-from typing import NamedTuple
 
 _SECONDS_A_DAY = 86_400
 
@@ -40,13 +39,6 @@ _DATE = re.compile(
 )
 
 
-class Date(NamedTuple):
-    """Days since 1970 if a cell gives the day first, and if the month; NaN if it cannot."""
-
-    day_first: float
-    month_first: float
-
-
 def days_of(moment: date) -> float:
     """Count the days since 1970. A time with no zone is taken as UTC."""
     if not isinstance(moment, datetime):
@@ -60,13 +52,16 @@ def show_date(days: float) -> str:
     return moment.isoformat(" ").removesuffix(" 00:00:00").removeprefix("1970-01-01 ")
 
 
-def parse_date(text: str) -> Date | None:
-    """Read folded text such as "2024-02-01t09:30z", "1/2/24", "feb 1, 2024" or "9:30 pm"."""
+def parse_date(text: str) -> tuple[float, float] | None:
+    """Read folded text such as "2024-02-01t09:30z", "1/2/24", "feb 1, 2024" or "9:30 pm".
+
+    Give the days since 1970 if the day comes first, and if the month does; NaN if it cannot.
+    """
     if ":" in text[1:3]:  # A time of day, which is counted from the first midnight.
         text = f"1970-01-01 {text}"
     if text[4:8:3] == "--":  # The commonest form, which Python reads several times as fast.
         with suppress(ValueError):
-            return Date(days := days_of(datetime.fromisoformat(text.upper())), days)
+            return (days := days_of(datetime.fromisoformat(text.upper()))), days
     if not (match := _DATE.fullmatch(text)):
         return None
     a, b, c = match["a"], match["b"], match["c"]
@@ -85,7 +80,7 @@ def parse_date(text: str) -> Date | None:
     # A named month tells nothing of the order in other cells, and points follow the day.
     if a.isalpha() or b.isalpha() or match["mark"] == ".":
         first = second = second if a.isalpha() else first
-    return None if math.isnan(first) and math.isnan(second) else Date(first, second)
+    return None if math.isnan(first) and math.isnan(second) else (first, second)
 
 
 def _days(year: str, month: str, day: str, match: re.Match[str]) -> float:
