@@ -25,6 +25,9 @@ could not tell apart, and where few dimensions are filled, so that boxes rule bl
 """
 _DEEPEST = 48
 """At this depth a large block stays whole, so that the build takes a bounded number of passes."""
+_COMMON, _MANY_TWINS = 4, 2000
+"""Twins with so many in a sample, among so many rows, are set apart. Others are left to cuts."""
+_COMPARED = 1 << 20
 
 _BLOCK = np.dtype([("node", "i8"), ("unit", "f8"), ("radius", "f8")])
 
@@ -59,9 +62,12 @@ def _survey(points: Store, metric: Metric, rows: Ints) -> _Survey:
     sample = take(points, rows[sample_of(len(rows))])
     ordered, size = np.sort(sample.T), len(sample)
     # Cut the widest axis at a wide gap near the middle.
-    axis = int(np.argmax((ordered[:, -1 - size // 8] - ordered[:, size // 8]) * metric.stretch))
+    axis = int(
+        np.argmax(np.abs(ordered - ordered[:, size // 2, None]).sum(axis=1) * metric.stretch)
+    )
     gaps, left = np.diff(ordered[axis], prepend=ordered[axis, 0]), np.arange(size)
-    at = np.argmax(gaps * left * (size - left))
+    usual = ordered[axis, size * 3 // 4] - ordered[axis, size // 4] or math.inf
+    at = np.argmax(np.minimum(gaps, usual) * left * (size - left))
     cut = ordered[axis, at] - gaps[at] / 2
     if metric.periodic:
         sample = np.minimum(sample, metric.periods - sample)
@@ -77,35 +83,42 @@ def _survey(points: Store, metric: Metric, rows: Ints) -> _Survey:
     return _Survey(ordered[:, size // 2].copy(), unit, largest, axis, cut)
 
 
-def _first_difference(points: Store, metric: Metric, rows: Ints) -> tuple[int, float] | None:
-    """A cut between two of the rows, unless all are twins."""
-    first = take(points, rows[:1])[0]
-    for span in spans(len(rows), (1 << 16) // len(first)):
-        values = take(points, rows[span])
-        differs = (values != first) & (metric.stretch > 0)
-        if differs.any():
-            axis = int(np.argmax(differs.sum(axis=0)))
-            return axis, max(first[axis], values[np.argmax(differs[:, axis]), axis])
-    return None
+def _twins(points: Store, rows: Ints) -> NDArray[np.bool_] | None:
+    """Which of the rows equal the commonest one of a sample, if that is common."""
+    sample = rows[sample_of(len(rows))]
+    keys = list(map(bytes, points.values[sample]))
+    commonest = max(keys, key=keys.count)
+    if keys.count(commonest) < _COMMON:
+        return None
+    twin, runs = (
+        points.values[sample[keys.index(commonest)]],
+        spans(len(rows), _COMPARED // len(commonest)),
+    )
+    return np.concatenate([(points.values[rows[run]] == twin).all(axis=1) for run in runs])
 
 
 def _cut(points: Store, metric: Metric, rows: Ints, depth: int) -> Iterator[tuple[_Survey, Ints]]:
-    """Yield a subtree's nodes in preorder, each with its own rows, which stay in their order."""
+    """Yield a subtree's nodes in preorder, each with its own rows, which stay in their order.
+
+    Cuts only guide a query to its first block, so twins can be set apart with no cut to match.
+    """
     node = _survey(points, metric, rows)
     if len(rows) <= node.largest_block or depth == _DEEPEST:
         yield node._replace(axis=LEAF), rows
         return
-    left = take(points, rows, node.axis)[:, 0] < node.cut
-    if left.all() or not left.any():
-        axis, cut = _first_difference(points, metric, rows) or (TWINS, 0.0)
-        node = node._replace(axis=axis, cut=cut)
-        if axis == TWINS:
-            yield node, rows
+    right = take(points, rows, node.axis)[:, 0] >= node.cut
+    is_stuck = right.all() or not right.any()
+    if (is_stuck or len(rows) > _MANY_TWINS) and (twins := _twins(points, rows)) is not None:
+        if twins.all():
+            yield node._replace(axis=TWINS), rows
             return
-        left = take(points, rows, axis)[:, 0] < cut
+        node, right = node._replace(cut=math.inf), twins
+    elif is_stuck:
+        yield node._replace(axis=LEAF), rows
+        return
     yield node, rows[:0]
-    yield from _cut(points, metric, rows.compress(left), depth + 1)
-    yield from _cut(points, metric, rows.compress(~left), depth + 1)
+    yield from _cut(points, metric, rows.compress(~right), depth + 1)
+    yield from _cut(points, metric, rows.compress(right), depth + 1)
 
 
 @kernel

@@ -22,6 +22,8 @@ _NORMS = {0.0: HAMMING, 1.0: MANHATTAN, 2.0: EUCLIDEAN, math.inf: CHEBYSHEV}
 _MOST_EUCLIDEAN = 6.0
 """Above this p, the largest gap says more about the distance than the Euclidean norm does."""
 _WIDEST_STRETCH = 1e100
+_WIDEST_SQUARED = 1e60
+"""Where sampled gaps differ by more than this factor, the squares of others may not exist."""
 _LOG_LARGEST = math.log(sys.float_info.max) - 1
 
 
@@ -45,9 +47,11 @@ def new_metric(
         scale, floor, ceiling = 1.0, 0.0, math.inf
         under, over = float(weights[weights > 0].min()), float(weights.max())
     else:
+        scale, can_square = _scale(sample, stretch)
+        stand_in = 1.0 if stand_in == 2 and not can_square else stand_in
         # Between norms, the ratio lies between its values on an axis and on the diagonal.
         diagonal = math.exp(min(math.log(width) * (1 / p - 1 / stand_in), _LOG_LARGEST))
-        scale, under, over = _scale(sample, stretch), min(diagonal, 1.0), max(diagonal, 1.0)
+        under, over = min(diagonal, 1.0), max(diagonal, 1.0)
         least, most = (1e-300, 1e307) if form in (PLAIN, ARC) else (1e-150, 1e153)
         floor = max(_level(stand_in, least * scale / under), sys.float_info.min)
         ceiling = _level(stand_in, most * scale / over)
@@ -88,10 +92,15 @@ def _stretch(weights: Floats, p: float) -> Floats:
     return np.array([weight ** (1 / p) for weight in weights.tolist()])
 
 
-def _scale(sample: Floats, stretch: Floats) -> float:
-    """A power of two that brings the usual gap near 1. Any value is safe; a good one is quick."""
+def _scale(sample: Floats, stretch: Floats) -> tuple[float, bool]:
+    """A power of two that brings the usual gap near 1, and whether the gaps can then be squared.
+
+    Any answer is safe; a good one is quick.
+    """
     halves = sample * (stretch * (0.5 / stretch.max()))
-    gaps = sorted(np.abs(halves[1:] - halves[:-1]).max(axis=1).tolist()) or [0.0]
-    usual = gaps[len(gaps) // 2] or gaps[-1] or float(np.abs(halves).max())
+    gaps = sorted(filter(None, np.abs(halves[1:] - halves[:-1]).max(axis=1).tolist()))
+    if len(gaps) > 8 and gaps[-3] / _WIDEST_SQUARED > gaps[2]:
+        return 1.0, False
+    usual = gaps[len(gaps) // 2] if gaps else float(np.abs(halves).max())
     exponent = math.frexp(usual)[1] + math.frexp(stretch.max())[1]
-    return math.ldexp(1.0, -max(-600, min(exponent, 600)))
+    return math.ldexp(1.0, -max(-600, min(exponent, 600))), True
