@@ -171,3 +171,11 @@ def test_an_impossible_latitude_is_refused_with_the_likely_mistake(metric, place
         nearkin.Index([[0.1, 0.2]], metric).query([[0.3, 0.4], place])
     with pytest.raises(ValueError, match=hint):
         nearkin.distance([0.1, 0.2], place, metric)
+
+
+def test_spacing_over_more_decades_than_squares_can_span(path):
+    points = np.geomspace(1e-200, 1e200, 20_000)[:, None] * [1.0, 3.0]
+    queries = 1.01 * points[::500]
+    index = nearkin.Index(points, algorithm=path)
+    Oracle(points).check_query(queries, index.query(queries, k=5))
+    assert max(index.nearest(query).nodes_visited for query in queries) < 60
