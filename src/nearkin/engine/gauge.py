@@ -76,7 +76,7 @@ def new_metric(
 
 def with_zero_vectors(metric: Metric) -> Metric:
     """A cosine metric that allows for zero vectors, which lie at a chord of 1 but count as √2."""
-    return metric._replace(over=math.sqrt(2), slack=2.0)
+    return metric._replace(over=metric.over * math.sqrt(2), slack=metric.slack * 2)
 
 
 def _level(p: float, length: float) -> float:

@@ -21,6 +21,7 @@ from nearkin.engine.collect import (
 )
 from nearkin.engine.distance import (
     Floats,
+    Metric,
     accumulate,
     box_level,
     gap_to_interval,
@@ -33,6 +34,7 @@ from nearkin.engine.nodes import TWINS, Nodes, span
 from nearkin.engine.request import PAIRS, Ints
 from nearkin.engine.settle import settle
 from nearkin.engine.shortlists import MOST_OFFERED, is_full
+from nearkin.engine.simd.emit import Lanes
 from nearkin.engine.simd.lanes import bits, cast, count_bits, lane_numbers, lowest_bit, splat
 from nearkin.engine.simd.memory import is_set, load, prefetch
 
@@ -83,7 +85,7 @@ def _offer_places(collector: Collector, trail: Trail, slot: int, first: int, cou
         gaps = gap_to_point(metric.periodic, metric.periods[j], points, trail.columns[j, slot])
         levels = accumulate(metric.filter, levels, gaps * metric.stretch[j])
     live = bits(levels <= collector.lists.bounds[slot]) & ((1 << count) - 1)
-    if live or len(columns) <= _FEW_COLUMNS:
+    if live or len(columns) <= _FEW_COLUMNS:  # An empty offer costs less than a wrong guess.
         live = screen(collector, slot, first, live)
         offer(collector, slot, levels, levels, lane_numbers(MOST_OFFERED) + first, live)
     return bool(live)
@@ -105,10 +107,8 @@ def _offer_own_rows(collector: Collector, trail: Trail, node: Any, live: int) ->
         if node.axis == TWINS:
             last = first + twins_needed(collector, slot, first, stop - first)
         while place < last:
-            offered |= (
-                _offer_places(collector, trail, slot, place, min(last - place, MOST_OFFERED))
-                << slot
-            )
+            count = min(last - place, MOST_OFFERED)
+            offered |= _offer_places(collector, trail, slot, place, count) << slot
             place += MOST_OFFERED
             if is_full(collector.lists, slot):
                 settle(collector, slot, slot + 1, False)
@@ -131,19 +131,24 @@ def _reach_side(tree: Tree, collector: Collector, trail: Trail, side: Any) -> in
 
 
 @inline
+def _packet_box_levels(metric: Metric, box: NDArray[Any], columns: Floats) -> Lanes:
+    """`box_level` with a query in each lane, rather than a column."""
+    levels = splat(0.0, PACKET)
+    for j in range(len(columns)):
+        low, high, at = np.float64(box[0, j]), np.float64(box[1, j]), load(columns, (j, 0), PACKET)
+        gaps = gap_to_interval(metric.periodic, metric.periods[j], low, high, at)
+        levels = accumulate(metric.filter, levels, gaps * metric.stretch[j])
+    return levels
+
+
+@inline
 def _reach_box(
     tree: Tree, collector: Collector, trail: Trail, at: int, live: int, counting: bool
 ) -> int:
     """The live queries that must look inside a node's box. A count takes a box in range whole."""
     metric, lists, node, kept = collector.metric, collector.lists, tree.nodes[at], 0
     if live and not counting and len(trail.columns) <= _FEW_COLUMNS:
-        levels = splat(0.0, PACKET)
-        for j in range(len(trail.columns)):
-            low, high = np.float64(tree.boxes[at, 0, j]), np.float64(tree.boxes[at, 1, j])
-            gaps = gap_to_interval(
-                metric.periodic, metric.periods[j], low, high, load(trail.columns, (j, 0), PACKET)
-            )
-            levels = accumulate(metric.filter, levels, gaps * metric.stretch[j])
+        levels = _packet_box_levels(metric, tree.boxes[at], trail.columns)
         return int(live & bits(levels <= load(lists.bounds, 0, PACKET)))
     while live:
         slot, live = lowest_bit(live), live & (live - 1)
@@ -176,7 +181,7 @@ def _walk(tree: Tree, collector: Collector, trail: Trail, live: int) -> int:
             side = trail.sides[depth]
             at, live, far = side.child, side.near, _reach_side(tree, collector, trail, side)
         node = tree.nodes[at]
-        if node.stop <= passed:
+        if node.stop <= passed:  # These rows have had their turn to find the pairs.
             live = far = 0
         if counting or (wide and node.axis < 0):
             live, far = 0, live | far
