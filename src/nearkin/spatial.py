@@ -158,7 +158,8 @@ class KDTree:
         _check_output_type(output_type, "set", "ndarray")
         pairs = self._index(p).pairs(r)
         if output_type == "set":
-            return set(zip(_ints(pairs[:, 0], self.n), _ints(pairs[:, 1], self.n), strict=True))
+            numbers = iter(pairs.ravel().data)  # Each int is made just before it is hashed.
+            return set(zip(numbers, numbers, strict=True))
         return pairs
 
     def count_neighbors(
