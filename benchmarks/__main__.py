@@ -48,7 +48,7 @@ def main() -> None:
             result = replace(harness.run(row.title, row.make()), machine=machine.describe())
             result.save(peer_times)
             result.save(results / f"{row.name}.json")
-        print(str(result) + ("  UNDER TARGET" if result.ratio < row.target else ""))
+        print(str(result) + "  UNDER TARGET" * (result.ratio < row.aim(avx2=options.avx2)))
         if options.verbose:
             print(details(result))
         ratios.append(result.ratio)

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 import nearkin
-from benchmarks import data, harness, peers
-from benchmarks.harness import Contest, Entrant, Result, duration
+from benchmarks import commands, data, harness, peers
+from benchmarks.harness import Contest, Entrant, duration
 from benchmarks.machine import THREADS
+from benchmarks.methods import METHODS
 from benchmarks.search import MINKOWSKI, Search, radius
 
 DISTRIBUTIONS = [
@@ -26,10 +27,17 @@ DISTRIBUTIONS = [
 # Each choice with its odds.
 METRICS = {"euclidean": 10, "manhattan": 3, "cosine": 2, "chebyshev": 1, "p=3": 1}
 DTYPES = {"float64": 4, "float32": 4, "uint8": 1}
-FACES = {"Index": 6, "classifier": 2, "KDTree": 1}
-KINDS = {"nearest": 6, "radius": 1, "count": 1}
+FACES = {"Index": 9, "classifier": 2, "regressor": 2, "KDTree": 3, "command": 1}
+KINDS = {
+    "Index": {"nearest": 6, "radius": 1, "count": 1},
+    "KDTree": {name: 1 for name, method in METHODS.items() if not method.makes_objects}
+    | {"query": 4},
+    "command": {"search": 1, "predict": 1},
+}
+NEAREST = "nearest", "query", "search", "predict"  # The other kinds take a radius.
 # These keep a case to seconds: values stored, values read by one scan, and neighbours returned.
 STORED, SCANNED, RETURNED = 2e7, 1e10, 1e6
+CELLS = 3e6  # The same for the cells of a table that a command reads or writes.
 NO_TREE = 8  # Past so many columns, a tree may have to read every row.
 
 
@@ -42,7 +50,7 @@ class Case:
     queries: int
     dtype: str
     metric: str
-    kind: Any
+    kind: str
     k: int
     """Neighbours asked for, or about how many the radius holds."""
     seed: int
@@ -63,21 +71,27 @@ class Case:
 
         both = data.draw(values, self.rows, self.columns, self.queries, self.dtype, self.seed)
         named = {"options": {"p": 3}} if self.metric == "p=3" else {"metric": self.metric}
-        if self.kind == "nearest":
+        if self.kind in NEAREST:
             return Search(*both, k=self.k, **named)
-        return Search(*both, r=radius(*both, self.k, self.p), kind=self.kind, **named)
+        kind: Any = "count" if "count" in self.kind or "length" in self.kind else "radius"
+        return Search(*both, r=radius(*both, self.k, self.p), kind=kind, **named)
 
     @property
     def p(self) -> float:
         return (MINKOWSKI | {"p=3": 3}).get(self.metric, 2)
 
-    def against_peers(self) -> Result:
-        contest = self.search.contest()
-        if self.face == "KDTree":
-            contest = replace(contest, ours=self._kdtree())
-        elif self.face == "classifier":
-            contest = self._classifiers()
-        return harness.run(str(self), contest)
+    def contest(self) -> Contest:
+        search = self.search
+        match self.face, self.kind:
+            case "Index", _:
+                return search.contest()
+            case "KDTree", "query":
+                return replace(search.contest(), ours=self._kdtree())
+            case "KDTree", method:
+                return METHODS[method].contest(search.points, search.queries, search.r, self.p)
+            case "command", command:
+                return commands.contest(command, search.points, search.queries, self.k, self.p)
+        return self._estimators()
 
     def against_paths(self) -> tuple[float, str]:
         """How far "auto" is behind the better forced path, on a build and its queries."""
@@ -104,11 +118,12 @@ class Case:
 
         return Entrant("nearkin", query, partial(KDTree, self.search.points), self.search.is_exact)
 
-    def _classifiers(self) -> Contest:
+    def _estimators(self) -> Contest:
         """Fit plus predict. Tests hold the votes to an oracle, and `against_paths` the search."""
-        from sklearn.neighbors import KNeighborsClassifier
+        from sklearn import neighbors
 
-        def entrant(name: str, kind: Any, **settings: Any) -> Entrant:
+        def entrant(name: str, library: Any, **settings: Any) -> Entrant:
+            kind = getattr(library, f"KNeighbors{self.face.title()}")
             model = partial(kind, self.k, metric=search.metric, **search.options, **settings)
             return Entrant(
                 name,
@@ -117,25 +132,26 @@ class Case:
             )
 
         def rivals() -> list[Entrant]:
-            libraries = {"scikit-learn": KNeighborsClassifier}
+            libraries = {"scikit-learn": neighbors}
             if peers.has_intelex():
-                from sklearnex.neighbors import KNeighborsClassifier as Intelex
+                import sklearnex.neighbors
 
-                libraries["intelex"] = Intelex
+                libraries["intelex"] = sklearnex.neighbors
             trees = self.metric != "cosine" and self.columns <= 64
             return [
-                entrant(f"{name}, {algorithm}", kind, algorithm=algorithm, n_jobs=THREADS)
-                for name, kind in libraries.items()
+                entrant(f"{name}, {algorithm}", library, algorithm=algorithm, n_jobs=THREADS)
+                for name, library in libraries.items()
                 for algorithm in (("brute", "kd_tree") if trees else ("brute",))
             ]
 
         search = self.search
         labels = np.random.default_rng(self.seed).integers(10, size=self.rows)
-        return Contest(entrant("nearkin", nearkin.KNeighborsClassifier), rivals, self.queries)
+        labels = labels / 3 if self.face == "regressor" else labels
+        return Contest(entrant("nearkin", nearkin), rivals, self.queries)
 
 
-def draw(seed: int, number: int) -> Case:
-    """The case with this number in this seed's sweep."""
+def draw(seed: int, number: int, face: str | None = None) -> Case:
+    """The case with this number in this seed's sweep, through the given face or any."""
     rng = np.random.default_rng([seed, number])
 
     def size(low: float, high: float) -> int:
@@ -144,21 +160,31 @@ def draw(seed: int, number: int) -> Case:
     def one_of(odds: dict[str, int]) -> str:
         return str(rng.choice([name for name, count in odds.items() for _ in range(count)]))
 
-    face, metric, dtype, kind = map(one_of, (FACES, METRICS, DTYPES, KINDS))
+    drawn, metric, dtype = map(one_of, (FACES, METRICS, DTYPES))
+    face = face or drawn
+    kind = one_of(KINDS.get(face, {"nearest": 1}))
     distribution = DISTRIBUTIONS[rng.integers(len(DISTRIBUTIONS))]
-    if metric == "cosine" and face == "KDTree":
-        face = "Index"
-    columns = size(2, 32) if rng.random() < 0.5 else size(2, 1000)
-    rows = size(2000, min(1e6, STORED / columns))
-    k = size(1, 200)
+    if metric == "cosine" and face in ("KDTree", "command"):
+        metric = "euclidean"
+    if face == "command":
+        dtype = "float64"
     # Where rows are tied in thousands, no radius holds about k of them.
     tied = distribution in (data.half_identical, data.whole_numbers) or dtype == "uint8"
-    if face != "Index" or metric == "cosine" or tied:
-        kind = "nearest"
+    if kind not in NEAREST and (metric == "cosine" or tied):
+        kind = "query" if face == "KDTree" else "nearest"
+    columns = size(2, 32) if rng.random() < 0.5 else size(2, 1000)
+    if face == "KDTree" and kind != "query":  # SciPy, the only peer, is lost in many columns.
+        columns = size(2, NO_TREE)
+    rows = size(2000, min(1e6, (CELLS if face == "command" else STORED) / columns))
+    k = size(1, 200)
     scanned = SCANNED / {"euclidean": 1, "cosine": 1, "p=3": 200}.get(metric, 10)
     if tied or columns > NO_TREE or metric == "cosine":
         most = scanned / (rows * max(columns, 32))
     else:
         most = 300_000 / 2 ** (columns / 2)
+    if face == "command":
+        most = min(most, CELLS / columns / (2 * k if kind == "search" else 1))
     queries = size(100, min(most, RETURNED / k))
+    if kind.startswith("pairs"):  # Each row is a query.
+        rows = queries = max(queries, 2000)
     return Case(face, distribution, rows, columns, queries, dtype, metric, kind, k, number)

@@ -16,6 +16,7 @@ FINALISTS = 3  # So many peers are run again for each measure,
 CLOSE = 1.3  # unless they were this far behind.
 NOISE = 0.01  # A trial shorter than this many seconds drops nobody.
 SMALLEST_TRIAL = 16
+AVX2_TARGET = 1.5  # Without VNNI, bytes have less of a lead over floats.
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,9 @@ class Row:
     title: str
     make: Callable[[], Contest]
     target: float = 2.0
+
+    def aim(self, *, avx2: bool) -> float:
+        return min(self.target, AVX2_TARGET) if avx2 else self.target
 
 
 class Times(NamedTuple):
@@ -114,7 +118,7 @@ def time_ours(entrant: Entrant) -> Times:
     if not entrant.check(answer):
         raise AssertionError(f"the answer of {entrant.name} is wrong")
     del answer
-    return _best_times(entrant)
+    return best_times(entrant)
 
 
 def time_peers(contest: Contest) -> tuple[dict[str, Times], dict[str, str]]:
@@ -157,7 +161,7 @@ def time_peers(contest: Contest) -> tuple[dict[str, Times], dict[str, str]]:
     best = Times(times[by_query[0]].query, times[by_total[0]].total)
     for name in dict.fromkeys(by_query[:FINALISTS] + by_total[:FINALISTS]):
         if any(mine < CLOSE * least + NOISE for mine, least in zip(times[name], best, strict=True)):
-            times[name] = _best_times(peers[name], times[name])
+            times[name] = best_times(peers[name], times[name])
     return times, dropped
 
 
@@ -180,7 +184,7 @@ def _trial_sizes(queries: int | None) -> Iterator[int | None]:
     yield None
 
 
-def _best_times(entrant: Entrant, *earlier: Times) -> Times:
+def best_times(entrant: Entrant, *earlier: Times) -> Times:
     """The best of several runs.
 
     A total is one build and its first queries, so work that a build puts off is still counted.

@@ -1,6 +1,6 @@
 """Rewrite the tables of docs/benchmarks.md, and the chart, from the saved results.
 
-Run it as `python -m benchmarks.page`, after `python -m benchmarks all`.
+Run it as `python -m benchmarks.page`, after the rows, the sweep and the studies.
 """
 
 import re
@@ -10,8 +10,8 @@ from statistics import geometric_mean
 
 from matplotlib import pyplot as plt
 
-from benchmarks import rows
-from benchmarks.harness import Result, Row, Times, duration
+from benchmarks import report, rows, studies
+from benchmarks.harness import AVX2_TARGET, Result, Row, Times, duration
 
 DOCS = Path(__file__).parent.parent / "docs"
 GENERATED = re.compile(r"(?<=<!-- results -->\n).*(?=<!-- end of results -->)", re.DOTALL)
@@ -29,11 +29,8 @@ def library(peer: str) -> str:
     return peer.partition(",")[0]
 
 
-def table(results: Measured) -> str:
-    lines = [
-        "| row | workload | query | best peer | build + query | best peer | ratio |",
-        "|---|---|--:|---|--:|---|--:|",
-    ]
+def table(results: Measured, *, avx2: bool = False) -> str:
+    lines = []
     for row, result in results:
         cells = [f"`{row.name}`", row.title]
         for measure in Times._fields:
@@ -42,19 +39,21 @@ def table(results: Measured) -> str:
                 duration(getattr(result.ours, measure)),
                 f"{duration(seconds)} {library(peer)}",
             ]
-        short = f" (aim {row.target:g}x)" if result.ratio < row.target else ""
-        lines.append(f"| {' | '.join(cells)} | **{result.ratio:.2f}x**{short} |")
-    return "\n".join(lines)
+        aim = row.aim(avx2=avx2)
+        short = f" (aim {aim:g}x)" if result.ratio < aim else ""
+        lines.append([*cells, f"**{result.ratio:.2f}x**{short}"])
+    headings = ["row", "workload", "query:", "best peer", "build + query:", "best peer", "ratio:"]
+    return report.table(headings, lines)
 
 
 def overview(sets: dict[str, Measured]) -> str:
-    lines = ["| rows | count | geometric mean | lowest |", "|---|--:|--:|---|"]
+    lines = []
     for name, results in sets.items():
         if results:
             mean = geometric_mean(result.ratio for _, result in results)
             lowest, worst = min((result.ratio, row.name) for row, result in results)
-            lines.append(f"| {name} | {len(results)} | {mean:.1f}x | {lowest:.2f}x `{worst}` |")
-    return "\n".join(lines)
+            lines.append([name, len(results), f"{mean:.1f}x", f"{lowest:.2f}x `{worst}`"])
+    return report.table(["rows", "count:", "geometric mean:", "lowest"], lines)
 
 
 def chart(results: Measured, path: Path) -> None:
@@ -83,6 +82,8 @@ def main() -> None:
         raise SystemExit("there are no saved results: run `python -m benchmarks all` first")
     narrow = measured(groups["core"], avx2=True)
     machines = {result.machine for group in [*results.values(), narrow] for _, result in group}
+    reports = {name: report.saved(name) for name in ("sweep", *studies.NAMES)}
+    machines |= {found.machine for found in reports.values() if found}
     together = results["core"] + results["wide"]
     parts = [
         "Measured on " + "; and on ".join(sorted(machines)) + ".",
@@ -95,7 +96,12 @@ def main() -> None:
             parts.append("Not measured: " + ", ".join(f"`{row}`" for row in missing) + ".")
             print(f"{name}: no result for {' '.join(missing)}")
     if narrow:
-        parts += ["### `core --avx2`", "The core rows, held to AVX2.", table(narrow)]
+        about = f"The core rows, held to AVX2. The aim is {AVX2_TARGET:g}x."
+        parts += ["### `core --avx2`", about, table(narrow, avx2=True)]
+    for name, found in reports.items():
+        parts += [f"### `{name}`", found.text if found else "Not measured."]
+        if not found:
+            print(f"{name}: no result")
 
     page = DOCS / "benchmarks.md"
     text = GENERATED.sub(lambda _: "\n" + "\n\n".join(parts) + "\n\n", page.read_text("utf-8"))

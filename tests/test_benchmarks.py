@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from benchmarks import data, harness, rows
+from benchmarks import cases, data, harness, report, rows
 from benchmarks.harness import Contest, Entrant, Result, Times
 from benchmarks.search import Search
 from tests.oracle import Oracle
@@ -87,3 +87,17 @@ def test_rows_have_distinct_names_and_can_be_picked():
     ]
     with pytest.raises(LookupError, match="nothing"):
         rows.pick(["nothing"])
+
+
+def test_a_report_is_saved_with_its_table(tmp_path, monkeypatch):
+    monkeypatch.setattr(report, "FOLDER", tmp_path)
+    assert report.saved("study") is None
+    report.publish("study", report.table(["row", "time:"], [("a", 1)]))
+    assert report.saved("study").text == "| row | time |\n|---|--:|\n| a | 1 |"
+
+
+def test_the_sweep_is_seeded_and_reaches_every_face():
+    drawn = [cases.draw(0, number) for number in range(500)]
+    assert drawn[7] == cases.draw(0, 7) != cases.draw(1, 7)
+    assert {case.face for case in drawn} == set(cases.FACES)
+    assert {case.kind for case in drawn} == set().union(*cases.KINDS.values())

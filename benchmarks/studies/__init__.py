@@ -1,0 +1,3 @@
+"""Measurements that are no race against a peer. Each module here has `measure`, giving Markdown."""
+
+NAMES = ("arithmetic", "threads", "scaling", "startup")
