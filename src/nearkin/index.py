@@ -21,6 +21,8 @@ from nearkin.results import Hits, Nearest, Neighbors, Node
 Algorithm = Literal["auto", "kd_tree", "brute"]
 Split = Literal["auto", "cycle", "variance"]
 
+_INF, _new = math.inf, tuple.__new__  # One query is so quick that even these lookups show.
+
 
 def distance(
     a: ArrayLike,
@@ -118,11 +120,11 @@ class Index:
         crew = Crew(n_jobs)
         # A tree copies the points as it arranges them, so a plain metric needs no copy before that.
         copy = layout.algorithm != "kd_tree" or not space.is_plain
-        values = stored.checked(given, space, self.columns, copy, crew)
+        values, ordinary = stored.checked(given, space, self.columns, copy, crew)
         space.fit(values)
         store = stored.as_store(values, space, crew)
         self._unmapped = values if store.values is not values or space.has_frames else None
-        self._planner = Planner(store, stored.metric_for(store, space), layout, crew)
+        self._planner = Planner(store, stored.metric_for(store, space, ordinary), layout, crew)
 
     def __len__(self) -> int:
         return self._shape[0]
@@ -159,7 +161,7 @@ class Index:
 
     def query(
         self,
-        queries: ArrayLike | None = None,
+        queries: Any = None,
         k: int = 1,
         *,
         max_distance: ArrayLike = math.inf,
@@ -185,13 +187,23 @@ class Index:
         progress
             True for a bar on standard error, or a function to call with (done, total).
         """
-        question = self._ask(queries, max_distance, "max_distance", mask, groups)
         k = k if type(k) is int and k > 0 else inputs.as_whole(k, "k")
-        if k > (others := self._shape[0] - question.is_self_query):
-            rows = "other rows for each row" if question.is_self_query else "rows"
+        if k > (others := self._shape[0] - (queries is None)):
+            rows = "other rows for each row" if queries is None else "rows"
             raise ValueError(f"k is {k}, but the index has only {others} {rows}; ask for fewer")
-        if not progress:  # A single query is too quick to afford the `with`.
-            return Neighbors(*answer.nearest(self._planner, question, k, None))
+        if mask is groups is None and queries is not None and not progress:
+            if not (is_ready := stored.is_ready(queries, self._space)):
+                queries = inputs.as_queries(queries, self._shape[1], self.columns)
+            if lane := self._planner.lane(len(queries), k):
+                few = queries if is_ready else stored.made_ready(queries, self._space, self.columns)
+                radii = (
+                    NO_LIMIT
+                    if max_distance is _INF
+                    else inputs.as_radii(max_distance, "max_distance", len(few))
+                )
+                if found := answer.at_once(lane, few, k, radii, ALL_ALLOWED):
+                    return _new(Neighbors, found)
+        question = self._ask(queries, max_distance, "max_distance", mask, groups)
         with reporting(progress, question.total) as tick:
             return Neighbors(*answer.nearest(self._planner, question, k, tick))
 
@@ -222,12 +234,20 @@ class Index:
         *,
         mask: ArrayLike | None = None,
         groups: ArrayLike | None = None,
+        weights: ArrayLike | None = None,
         progress: Progress = False,
     ) -> NDArray[np.int64]:
-        """How many rows `query_radius` would give each query, with no memory spent on them."""
+        """How many rows `query_radius` would give each query, with no memory spent on them.
+
+        With `weights`, a whole number for each stored row, it is the sum of those rows' weights.
+
+        >>> Index([[0], [1], [5]]).count([0], r=2, weights=[10, 20, 40])
+        array([30])
+        """
         question = self._ask(queries, r, "r", mask, groups)
+        whole = None if weights is None else inputs.as_weights(weights, len(self))
         with reporting(progress, question.total) as tick:
-            return answer.count(self._planner, question, tick)
+            return answer.count(self._planner, question, tick, whole)
 
     def pairs(self, r: float) -> NDArray[np.int64]:
         """Each pair of rows (i, j) within `r` of each other, with i < j, in no particular order.
@@ -329,7 +349,9 @@ class Index:
             len(rows),
             batch,
             NO_LIMIT if radius is math.inf else inputs.as_radii(radius, radius_name, len(rows)),
-            ALL_ALLOWED if mask is None else inputs.as_mask(mask, count),
-            queries is None,
+            ALL_ALLOWED
+            if mask is None
+            else ALL_ALLOWED._replace(flags=inputs.as_mask(mask, count)),
+            0 if queries is None else -1,
             NO_INTS if groups is None else inputs.as_groups(groups, count),
         )

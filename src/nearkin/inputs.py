@@ -29,6 +29,8 @@ def column_names(data: Any) -> Names | None:
 
 def as_numbers(data: Any, what: str) -> NDArray[Any]:
     """An array of real numbers in any layout, which may share memory with `data`."""
+    if type(data) is np.ndarray and data.dtype.kind in "fiub":
+        return data
     if hasattr(data, "toarray"):
         raise TypeError(f"{what} is a sparse matrix; pass a dense one, such as {what}.toarray()")
     if hasattr(data, "to_numpy") and hasattr(data, "columns"):
@@ -217,6 +219,21 @@ def as_mask(mask: ArrayLike, count: int) -> NDArray[np.bool_]:
     if flags.shape != (count,):
         raise ValueError(f"mask has shape {flags.shape}; give one flag for each of {count} rows")
     return np.ascontiguousarray(flags)
+
+
+def as_weights(weights: ArrayLike, count: int) -> NDArray[np.int64]:
+    """A whole number for each row, of which any sum fits 64 bits."""
+    whole = as_numbers(weights, "weights")
+    if whole.dtype.kind == "f":
+        raise TypeError(
+            f"weights must be whole numbers, whose sums are exact, not {whole.dtype}; "
+            "scale and round them, or use spatial.KDTree.count_neighbors"
+        )
+    if whole.shape != (count,):
+        raise ValueError(f"weights has shape {whole.shape}; give one for each of {count} rows")
+    if np.abs(whole.astype(np.float64)).sum() >= 2.0**63 * (1 - 1e-9):
+        raise ValueError("the weights' magnitudes add up to 2**63 or more; scale them down")
+    return whole.astype(np.int64)
 
 
 def as_groups(groups: ArrayLike, count: int) -> NDArray[np.int64]:

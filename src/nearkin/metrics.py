@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from nearkin.engine import maps
 from nearkin.engine.distance import ARC, COSINE, PLAIN, ROOTLESS, Floats, Metric
-from nearkin.engine.gauge import new_metric
+from nearkin.engine.gauge import new_metric, ordinary_metric
 from nearkin.engine.request import NO_FRAMES
 from nearkin.inputs import LARGEST, Names, as_numbers, by_name
 
@@ -62,15 +62,12 @@ class Space:
         self.name = _canonical(name)
         self._kind = kind = _KINDS[self.name]
         self.p = _exponent(self.name, p)
-        self._width = width
-        self.options = {
-            option: _as_option(value, option, names)
-            for option, value in given.items()
-            if value is not None
-        }
-        for option in self.options.keys() - kind.options:
-            takers = ", ".join(name for name, kind in _KINDS.items() if option in kind.options)
-            raise ValueError(f"metric {self.name!r} takes no {option}; it is for {takers}")
+        self._width, self.row_shape = width, (width,)
+        self.options: dict[str, Floats] = {}
+        for option, value in given.items():
+            if value is not None:
+                self.options[option] = _as_option(value, option, names)
+                _check_taken(option, self.name)
         if kind.form == ARC and width != 2:
             raise ValueError(f"{self.name} takes 2 columns, latitude and longitude, not {width}")
         if kind.form == ARC and names and names[0].lower().startswith(("lon", "lng")):
@@ -80,6 +77,8 @@ class Space:
                 f"p={p} is too small for {width} columns: distances would be about "
                 f"{width}**{1 / p:g} times the gaps, which float64 cannot hold"
             )
+        self.has_frames = kind.form == COSINE
+        """Whether rows are stored as they are, each with a shift and a gain."""
         self.is_plain = (kind.options == _MINKOWSKI or kind.p == 0) and not self.options
         mapping = 40 if kind.form == ARC else width * width / 8 if "VI" in kind.options else 0
         self.nanoseconds = mapping + width * (0.5 if self.is_plain else 2)
@@ -112,17 +111,12 @@ class Space:
             return 2**53  # Beyond it, float64 would make unequal whole numbers equal.
         return LARGEST if self.is_plain else _LARGEST_MAPPED
 
-    @property
-    def has_frames(self) -> bool:
-        """Whether rows are stored as they are, each with a shift and a gain."""
-        return self._kind.form == COSINE
-
     def frames(self, values: NDArray[Any]) -> Floats:
         if not self.has_frames:
             return NO_FRAMES
         frames = np.empty((len(values), 2))
         weights = np.ones(self._width) if self._weights is None else self._weights
-        maps.fit_frames(values, weights, self.name == "correlation", frames)
+        maps.fit_frames.given(values.dtype)(values, weights, self.name == "correlation", frames)
         return frames
 
     def moves(self, points: NDArray[Any]) -> bool:
@@ -148,24 +142,30 @@ class Space:
             return np.where(wrapped < self._periods, wrapped, 0.0)  # -1e-18 rounds up to the edge
         if self._matrix is not None:
             out = np.empty((len(rows), self._matrix.shape[1]))
-            maps.transform(rows, self._centre, self._matrix, out)
+            maps.transform.given()(rows, self._centre, self._matrix, out)
             if not np.isfinite(out).all():
                 raise ValueError(f"{what} overflows float64 when multiplied by VI; rescale them")
             return out
         if self._kind.form == ARC:
             self._check_latitudes(rows, what, first_row)
             out = np.empty((len(rows), 3))
-            maps.to_sphere(rows, 1.0 if self.name == "haversine" else math.pi / 180, out)
+            maps.to_sphere.given()(rows, 1.0 if self.name == "haversine" else math.pi / 180, out)
             return out
         return rows
 
     def metric(self, sample: Floats) -> Metric:
         """The kernels' view of this metric, scaled to suit a sample of embedded rows."""
+        return new_metric(*self._formula(), self._weights, self._periods, sample)
+
+    def ordinary_metric(self, width: int) -> Metric:
+        """The same with no sample, if there are no options and the magnitudes are ordinary."""
+        return ordinary_metric(*self._formula(), width)
+
+    def _formula(self) -> tuple[float, int, float]:
         kind, divisor = self._kind, self._kind.divisor
         if self.name == "hamming":
             divisor = self._width if self._weights is None else math.fsum(self._weights)
-        p = self.p if kind.p is None else kind.p
-        return new_metric(p, kind.form, float(divisor), self._weights, self._periods, sample)
+        return self.p if kind.p is None else kind.p, kind.form, float(divisor)
 
     def _check_latitudes(self, rows: Floats, what: str, first_row: int) -> None:
         in_degrees = self.name == "great_circle"
@@ -192,9 +192,17 @@ def _as_option(value: Any, option: str, names: Names | None) -> Floats:
     return np.array(as_numbers(value, option), np.float64)
 
 
+def _check_taken(option: str, metric: str) -> None:
+    if option not in _KINDS[metric].options:
+        takers = ", ".join(name for name, kind in _KINDS.items() if option in kind.options)
+        raise ValueError(f"metric {metric!r} takes no {option}; it is for {takers}")
+
+
 def _canonical(name: Any) -> str:
     if not isinstance(name, str):
         raise TypeError(f"metric must be a name, such as 'euclidean', not {name!r}")
+    if name in _KINDS:
+        return name
     if name.lower() not in NAMES:
         guess = "".join(
             f" (did you mean {x!r}?)" for x in difflib.get_close_matches(name, NAMES, 1)
@@ -204,7 +212,7 @@ def _canonical(name: Any) -> str:
 
 
 def _exponent(name: str, p: Any) -> float:
-    if isinstance(p, bool) or not isinstance(p, numbers.Real):
+    if isinstance(p, bool) or not isinstance(p, (int, float, numbers.Real)):
         raise TypeError(f"p must be a number, not {p!r}")
     if not float(p) > 0:
         raise ValueError(f"p must be greater than 0, up to infinity, not {p}")

@@ -1,20 +1,25 @@
 """Reporting how far a search has come."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 Progress = bool | Callable[[int, int], object]
 """True for a bar on standard error, or a function to call with (done, total)."""
 
 
-@contextmanager
+_SILENCE = nullcontext()
+
+
 def reporting(
     progress: Progress, total: int, passes: int = 1
-) -> Iterator[Callable[[int], None] | None]:
+) -> AbstractContextManager[Callable[[int], None] | None]:
     """Give a function to tell of each further number of queries done, in any of the passes."""
-    if not progress:
-        yield None
-    elif callable(progress):
+    return _reporting(progress, total, passes) if progress else _SILENCE
+
+
+@contextmanager
+def _reporting(progress: Progress, total: int, passes: int) -> Iterator[Callable[[int], None]]:
+    if callable(progress):
         steps = 0
 
         def tick(more: int) -> None:

@@ -6,11 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.engine.distance import Floats, Metric
-from nearkin.engine.gauge import with_zero_vectors
+from nearkin.engine.gauge import is_ordinary, magnitudes, with_zero_vectors
 from nearkin.engine.request import Store, row_store, sample_of, take
 from nearkin.engine.threads import INLINE_NANOSECONDS, Crew
 from nearkin.inputs import Names, check_range
 from nearkin.metrics import Space
+
+_ARRAY, _FLOAT64 = np.ndarray, np.dtype(np.float64)
+_FLOATS = _FLOAT64, np.dtype(np.float32)
 
 
 def _exact_in(points: NDArray[Any], dtype: Any) -> bool:
@@ -21,6 +24,8 @@ def _exact_in(points: NDArray[Any], dtype: Any) -> bool:
 
 def stored_dtype(points: NDArray[Any]) -> np.dtype[Any]:
     """Kernels are compiled for each stored type, so rare types share one that holds them."""
+    if points.dtype in _FLOATS:
+        return points.dtype
     kind, size = points.dtype.kind, points.dtype.itemsize
     if size == 1:
         return np.dtype(np.int8 if kind == "i" else np.uint8)
@@ -32,6 +37,8 @@ def stored_dtype(points: NDArray[Any]) -> np.dtype[Any]:
 
 def own_dtype(points: NDArray[Any]) -> np.dtype[Any]:
     """The type in which the points are given back: their own, unless storing rounds them."""
+    if points.dtype in _FLOATS:
+        return points.dtype
     dtype = points.dtype.newbyteorder("=")
     is_long_integer = dtype.kind in "iu" and dtype.itemsize == 8
     if dtype.itemsize > 8 or (is_long_integer and not _exact_in(points, np.float64)):
@@ -39,23 +46,36 @@ def own_dtype(points: NDArray[Any]) -> np.dtype[Any]:
     return dtype
 
 
+def _screen(rows: NDArray[Any], space: Space, what: str, names: Names | None, first: int) -> bool:
+    """Refuse rows that cannot be used, and say whether their magnitudes are ordinary."""
+    largest = space.largest_of(rows)
+    if rows.dtype not in _FLOATS:
+        check_range(rows, what, largest, names, first)
+        return rows.dtype.kind != "f"
+    least, top = magnitudes(rows)
+    if not top <= largest:
+        check_range(rows, what, largest, names, first)
+    return is_ordinary(least, top)
+
+
 def checked(
     points: NDArray[Any], space: Space, names: Names | None, copy: bool, crew: Crew
-) -> NDArray[Any]:
-    """The points in their stored type, once all are known to be usable.
+) -> tuple[NDArray[Any], bool]:
+    """The points in their stored type, once all are known to be usable, and if they are ordinary.
 
     Without `copy`, they may be the caller's own array, in any layout.
     """
     dtype = stored_dtype(points)
     values = np.empty(points.shape, dtype) if copy or dtype != points.dtype else points
 
-    def admit(run: slice) -> None:
-        check_range(points[run], "points", space.largest_of(points), names, run.start)
+    def admit(run: slice) -> bool:
+        ordinary = _screen(points[run], space, "points", names, run.start)
         if values is not points:
             values[run] = points[run]
+        return ordinary
 
-    crew.by_rows(admit, len(points), 0.5 * points.shape[1])
-    return values
+    each = (0.015 if values is points else 0.06) * dtype.itemsize * points.shape[1]
+    return values, all(crew.by_rows(admit, len(points), each))
 
 
 def as_store(values: NDArray[Any], space: Space, crew: Crew) -> Store:
@@ -74,25 +94,47 @@ def embedded(
 ) -> Floats:
     """Rows from number `first` on, checked, as float64 coordinates in the kernels' space."""
     if len(rows) * (each := space.nanoseconds) <= INLINE_NANOSECONDS:
-        check_range(rows, what, space.largest_of(rows), names, first)
+        _screen(rows, space, what, names, first)
         return space.embed(rows, what, first)
-    is_ready = (
+    as_given = (
         space.is_plain
         and rows.dtype == np.float64
         and rows.flags.c_contiguous
         and rows.flags.aligned
     )
-    images = rows if is_ready else np.empty((len(rows), space.embed(rows[:0], what).shape[1]))
+    images = rows if as_given else np.empty((len(rows), space.embed(rows[:0], what).shape[1]))
 
     def embed(run: slice) -> None:
-        check_range(rows[run], what, space.largest_of(rows), names, first + run.start)
-        if not is_ready:
+        _screen(rows[run], space, what, names, first + run.start)
+        if not as_given:
             images[run] = space.embed(rows[run], what, first + run.start)
 
     Crew(n_jobs).by_rows(embed, len(rows), each)
     return images
 
 
-def metric_for(store: Store, space: Space) -> Metric:
-    metric = space.metric(take(store, sample_of(store.size)))
-    return with_zero_vectors(metric) if not store.frames[:, 1].all() else metric
+def is_ready(queries: Any, space: Space) -> bool:
+    """Whether `answer.at_once`, which itself notices NaN and infinity, takes these as they are."""
+    return (
+        type(queries) is _ARRAY
+        and space.is_plain
+        and queries.dtype is _FLOAT64
+        and queries.shape[1:] == space.row_shape
+        and queries.flags.carray
+    )
+
+
+def made_ready(rows: NDArray[Any], space: Space, names: Names | None) -> Floats:
+    """A few queries for `answer.at_once`."""
+    if space.is_plain and rows.dtype in _FLOATS:
+        return rows.astype(_FLOAT64, "C")
+    return embedded(rows, space, "queries", names, 0, 1)
+
+
+def metric_for(store: Store, space: Space, ordinary: bool) -> Metric:
+    if ordinary and not space.options:
+        metric = space.ordinary_metric(store.values.shape[1])
+    else:
+        metric = space.metric(take(store, sample_of(store.size)))
+    has_zeros = space.has_frames and not store.frames[:, 1].all()
+    return with_zero_vectors(metric) if has_zeros else metric

@@ -134,8 +134,8 @@ def test_the_default_threads_respect_affinity_and_omp_num_threads(cores, omp, mo
     program = """
         import os, sys
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: int(sys.argv[1])])
-        from nearkin.engine.threads import Crew
-        print(Crew(None).size, Crew(-1).size, Crew(7).size)
+        from nearkin.engine.threads import thread_count
+        print(thread_count(None), thread_count(-1), thread_count(7))
     """
     assert run(program, cores, OMP_NUM_THREADS=omp) == f"{most} {most} 7"
 

@@ -175,3 +175,44 @@ def test_a_bad_query_is_refused(line, arguments, complaint):
 def test_a_bad_radius_is_refused(line, search, r):
     with pytest.raises((ValueError, TypeError), match=r"\br\b|radius"):
         getattr(line, search)([[1.0], [2.0]], r)
+
+
+@pytest.mark.every_target
+@pytest.mark.parametrize("radius", [0, 2, 9, 40])
+def test_a_weighted_count_is_the_exact_sum_over_the_hits(path, radius, rng):
+    points = rng.integers(20, size=(700, 3)).astype(float)
+    weights = rng.integers(-(2**52), 2**52, size=700)
+    index = nearkin.Index(points, algorithm=path)
+    within = np.square(points[:, None] - points).sum(axis=2) <= radius**2
+    mask, groups = rng.random(700) < 0.3, rng.integers(5, size=700)
+    others = within & ~np.eye(700, dtype=bool)
+    for expected, queries, limits in [
+        (within, points, {}),
+        (within & mask, points, {"mask": mask}),
+        (others, None, {}),
+        (others & mask, None, {"mask": mask}),
+        (within & (groups[:, None] != groups), None, {"groups": groups}),
+    ]:
+        found = index.count(queries, radius, weights=weights, **limits)
+        assert found.tolist() == (expected @ weights).tolist()
+
+
+@pytest.mark.parametrize(
+    ("weights", "error", "cause"),
+    [([0.5, 1], TypeError, "whole"), ([1], ValueError, "2 rows"), ([2**62] * 2, ValueError, "63")],
+)
+def test_bad_weights_are_refused(weights, error, cause):
+    with pytest.raises(error, match=cause):
+        nearkin.Index([[0.0], [1.0]]).count([0.0], 1, weights=weights)
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_bad_query_is_refused_after_many_good_ones(path, value, dtype, rng):
+    index = nearkin.Index(rng.random((50, 3)), algorithm=path)
+    queries = rng.random((2, 3)).astype(dtype)
+    answers = [index.query(queries, 2).indices.tolist() for _ in range(3)]
+    assert answers[0] == answers[2]
+    queries[1, 2] = value
+    with pytest.raises(ValueError, match="row 1, column 2"):
+        index.query(queries, 2)

@@ -4,13 +4,12 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nearkin.engine import memory
-from nearkin.engine.collect import Collector
+from nearkin.engine.collect import Collector, counts_own_row
 from nearkin.engine.distance import COSINE, Floats, Metric
 from nearkin.engine.gauge import with_zero_vectors
-from nearkin.engine.paths import Path, Tick
+from nearkin.engine.paths import IN_TURN, NEVER, Lane, Path, Tick
 from nearkin.engine.plan import Planner
 from nearkin.engine.request import (
     ALL_ALLOWED,
@@ -21,11 +20,11 @@ from nearkin.engine.request import (
     NO_INTS,
     PAIRS,
     WITHIN,
+    Allowed,
     Ints,
     Request,
 )
 from nearkin.engine.settle import Log, replay, write_pairs
-from nearkin.engine.shortlists import new_shortlists
 from nearkin.engine.threads import Crew, spans
 
 BYTES_A_HIT = 16
@@ -38,6 +37,7 @@ _LOGGED_HITS = 256
 """Room in the log for each query. With more hits, a second search costs little beside sorting."""
 _MOST_REPLAYED = 4096
 """A log comes in short runs, and merging more hits than this from them would be slow."""
+_empty, _INT64, _ONLY = np.empty, np.dtype(np.int64), IN_TURN[:1]
 
 
 class Question(NamedTuple):
@@ -47,8 +47,8 @@ class Question(NamedTuple):
     batch: Callable[[slice], Floats]
     """Gives a run of the queries, checked and embedded."""
     radii: Floats
-    allowed: NDArray[np.bool_]
-    is_self_query: bool
+    allowed: Allowed
+    first_row: int
     groups: Ints
 
 
@@ -68,7 +68,7 @@ def _batches(
     planner: Planner, question: Question, mode: int, k: int, distances: Floats, indices: Ints
 ) -> Iterator[_Batch]:
     """A request for each batch of the queries, with k places in the answer for each query."""
-    total, batch, radii, allowed, is_self_query, groups = question
+    total, batch, radii, allowed, first_row, groups = question
     path = None
     for run in _runs(planner, total):
         queries, own = batch(run), slice(run.start * k, run.stop * k)
@@ -76,23 +76,53 @@ def _batches(
             wanted = k if mode == NEAREST else _USUAL_HITS
             path, left = planner.choose(queries, total, wanted, allowed)
             # A self-query keeps its mask, which says whether each query's own row is there.
-            allowed = allowed if is_self_query else left
+            allowed = allowed if first_row == 0 else left
         request = Request(
             mode,
             k,
             queries,
             radii[run] if len(radii) > 1 else radii,
             allowed,
-            run.start if is_self_query else -1,
+            first_row + run.start if first_row >= 0 else -1,
             groups,
             NO_INTS,
             distances[own],
             indices[own],
         )
-        has_zeros = path.metric.form == COSINE and not queries.any(axis=1).all()
-        yield _Batch(
-            run, path, with_zero_vectors(path.metric) if has_zeros else path.metric, request
-        )
+        yield _Batch(run, path, _metric_for(path, queries), request)
+
+
+def _metric_for(path: Path, queries: Floats) -> Metric:
+    has_zeros = path.metric.form == COSINE and not queries.any(axis=1).all()
+    return with_zero_vectors(path.metric) if has_zeros else path.metric
+
+
+def at_once(
+    lane: Lane, queries: Floats, k: int, radii: Floats, allowed: Allowed
+) -> tuple[Floats, Ints] | None:
+    """`nearest` for a job so small that the call is most of its cost, or None if it `refuses`."""
+    shape = len(queries), k
+    distances, indices = _empty(shape), _empty(shape, _INT64)
+    # Compiled code reads tuples by position, and plain ones are quicker to make.
+    request = (
+        NEAREST,
+        k,
+        queries,
+        radii,
+        allowed,
+        -1,
+        NO_INTS,
+        NO_INTS,
+        distances.ravel(),
+        indices.ravel(),
+    )
+    path, shelf = lane.path, lane.shelf
+    lists, own = scratch = shelf.take()
+    metric = _metric_for(path, queries) if lane.is_cosine else path.metric
+    order = _ONLY if shape[0] == 1 else IN_TURN[: shape[0]]
+    met = lane.code(path.structure, (metric, path.store, request, lists, NEVER), own, order)
+    shelf.put_back(scratch)
+    return (distances, indices) if met >= 0 else None
 
 
 def nearest(planner: Planner, question: Question, k: int, tick: Tick) -> tuple[Floats, Ints]:
@@ -107,11 +137,22 @@ def nearest(planner: Planner, question: Question, k: int, tick: Tick) -> tuple[F
     return distances, indices
 
 
-def count(planner: Planner, question: Question, tick: Tick) -> Ints:
-    counts = np.empty(question.total, np.int64)
-    for _, path, metric, request in _batches(planner, question, COUNT, 1, NO_FLOATS, counts):
-        path.search(metric, request, _USUAL_HITS, planner.n_jobs, tick)
+def count(planner: Planner, question: Question, tick: Tick, weights: Ints | None = None) -> Ints:
+    """How many rows each query has in range or, given each row's weight, the sum of theirs."""
+    counts, sums = np.empty(question.total, np.int64), NO_INTS
+    for run, path, metric, request in _batches(planner, question, COUNT, 1, NO_FLOATS, counts):
+        if weights is not None and not len(sums):
+            # A sum may wrap around, since only differences are taken.
+            sums = np.zeros(len(path.store.rows) + 1, np.int64)
+            weights.take(path.store.rows, out=sums[1:], mode="clip").cumsum(out=sums[1:])
+        path.search(metric, request._replace(offsets=sums), _USUAL_HITS, planner.n_jobs, tick)
+        _deduct_own_rows(request, 1 if weights is None else weights[run])
     return counts
+
+
+def _deduct_own_rows(request: Request, weights: Any, which: Any = ...) -> None:
+    if counts_own_row(request):
+        request.indices[which] -= weights
 
 
 class _Piece(NamedTuple):
@@ -127,6 +168,7 @@ def _log(batch: _Batch, order: Ints, stop: Any, room: int) -> _Piece:
     log = np.empty(room + 1, np.int32)
     log[0] = 1
     batch.path.run(batch.metric, batch.request, _USUAL_HITS, order, stop, log=log)
+    _deduct_own_rows(batch.request, 1, order)
     counts = batch.request.indices[order]
     kept = log[: log[0]].copy() if log[0] > 0 else None
     return _Piece(order, int(counts.sum()), int(counts.max()), kept)
@@ -149,13 +191,16 @@ def _survey(batch: _Batch, n_jobs: int | None, tick: Tick, tally: list[int]) -> 
 def _fill(batch: _Batch, pieces: list[_Piece], n_jobs: int | None, tick: Tick) -> None:
     _, path, metric, request = batch
     crew, found = Crew(n_jobs), np.zeros(len(request.queries), np.int64)
+    shelf = path.shelf(1, _USUAL_HITS, ranking=False)
 
     def work(piece: _Piece) -> None:
         if piece.log is not None and piece.most <= _MOST_REPLAYED:
-            lists = new_shortlists(1, _USUAL_HITS, ranking=False)
-            replay(Collector(metric, path.store, request, lists, crew.stop), piece.log, found)
+            scratch = shelf.take()
+            collector = Collector(metric, path.store, request, scratch[0], crew.stop)
+            replay.given(path.kinds)(collector, piece.log, found)
+            shelf.put_back(scratch)
         else:
-            for part in path.pieces(len(piece.order), piece.most, 1):
+            for part in path.pieces(len(piece.order), piece.most, 1, 0.0):
                 path.run(metric, request, piece.most, piece.order[part], crew.stop)
 
     time = sum(piece.hits for piece in pieces) * (20 + path.shape.width / 2)

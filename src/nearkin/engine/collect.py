@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.engine.distance import MARGIN, Metric, cover, level_at
+from nearkin.engine.distance import MARGIN, WIDTH, Metric, cover, level_at
 from nearkin.engine.jit import inline
-from nearkin.engine.request import COUNT, LIST, NEAREST, PAIRS, WITHIN, Request, Store
+from nearkin.engine.request import COUNT, LIST, NEAREST, PAIRS, WITHIN, Ints, Request, Store
 from nearkin.engine.shortlists import (
     INFINITE_KEY,
     Shortlists,
@@ -23,8 +23,18 @@ from nearkin.engine.shortlists import (
     kth_smallest,
 )
 from nearkin.engine.simd.emit import Lanes
-from nearkin.engine.simd.lanes import bits, count_bits, lowest_bit, minimum, reinterpret, where_bits
-from nearkin.engine.simd.memory import append, store
+from nearkin.engine.simd.lanes import (
+    bits,
+    count_bits,
+    fold_sum,
+    lane_numbers,
+    lowest_bit,
+    minimum,
+    reinterpret,
+    splat,
+    where_bits,
+)
+from nearkin.engine.simd.memory import append, load, load_first, store
 
 SURE = -1
 """The key of a row that is within the radius for certain."""
@@ -42,6 +52,19 @@ class Collector(NamedTuple):
 @inline
 def bound_at(metric: Metric, distance: float) -> float:
     return cover(metric, level_at(metric, distance, metric.under) * (1.0 + MARGIN))
+
+
+@inline
+def refuses(request: Request, order: Ints) -> bool:
+    """Whether these are all of a request's queries, and one has NaN or infinity.
+
+    A small job is checked here, where it costs nothing. Others are checked before they are dealt.
+    """
+    zeros, width = splat(0.0, WIDTH), request.queries.shape[1]
+    for query in range(len(order) if len(order) == len(request.queries) else 0):
+        for j in range(0, width, WIDTH):
+            zeros = zeros + load_first(request.queries, (query, j), WIDTH, width - j) * 0.0
+    return bool(fold_sum(zeros) != 0.0)
 
 
 @inline
@@ -66,12 +89,12 @@ def begin(collector: Collector, number: int, query: int) -> None:
 
 @inline
 def _is_restricted(request: Request) -> bool:
-    return len(request.allowed) + len(request.groups) > 0
+    return len(request.allowed.flags) + len(request.allowed.removed) + len(request.groups) > 0
 
 
 @inline
 def counts_own_row(request: Request) -> bool:
-    """A row is always in its own range, so a plain count takes it in and deducts it at the end."""
+    """A row is always in its own range, so a plain count takes it in, for the caller to deduct."""
     return request.first_row >= 0 and COUNT <= request.mode <= LIST and not _is_restricted(request)
 
 
@@ -84,10 +107,30 @@ def takes_boxes(collector: Collector) -> bool:
 
 
 @inline
+def is_weighted(request: Request) -> bool:
+    return request.mode == COUNT and len(request.offsets) > 0
+
+
+@inline
+def worth(request: Request, start: int, stop: int) -> int:
+    """What a run of places adds to a count."""
+    sums = request.offsets
+    return int(sums[stop] - sums[start]) if is_weighted(request) else stop - start
+
+
+@inline
+def _worth_of_lanes(request: Request, first: int, lanes: Lanes, chosen: int) -> int:
+    if not is_weighted(request):
+        return int(count_bits(chosen))
+    weights = load(request.offsets, first + 1, lanes) - load(request.offsets, first, lanes)
+    return int(fold_sum(where_bits(chosen, weights, 0)))
+
+
+@inline
 def screen(collector: Collector, number: int, first: int, live: int) -> int:
     """Clear the bits of the rows that the query may not have; bit 0 stands for place `first`."""
-    request, left = collector.request, live
-    if request.first_row < 0 and len(request.allowed) == 0:
+    request, allowed, left = collector.request, collector.request.allowed, live
+    if request.first_row < 0 and not _is_restricted(request):
         return live
     own = request.first_row + collector.lists.slots[number].query
     if request.mode == PAIRS:
@@ -96,7 +139,9 @@ def screen(collector: Collector, number: int, first: int, live: int) -> int:
         lane = lowest_bit(left)
         left &= left - 1
         row = collector.store.rows[first + lane]
-        barred = len(request.allowed) > 0 and not request.allowed[row]
+        barred = len(allowed.flags) > 0 and not allowed.flags[row]
+        if len(allowed.removed):
+            barred |= (allowed.removed[row] > 0) & (allowed.removed[row] <= allowed.version)
         if len(request.groups):
             barred |= request.groups[row] == request.groups[own]
         elif request.first_row >= 0:
@@ -119,17 +164,17 @@ def twins_needed(collector: Collector, number: int, first: int, count: int) -> i
 
 @inline
 def offer(
-    collector: Collector, number: int, lowers: Lanes, uppers: Lanes, places: Lanes, live: int
+    collector: Collector, number: int, lowers: Lanes, uppers: Lanes, first: int, live: int
 ) -> None:
-    """Take the lanes whose bits are set in `live`. Before the next offer, settle if `is_full`."""
-    lists = collector.lists
+    """Take the places from `first` on whose bits are set. Before the next, settle if `is_full`."""
+    lists, places = collector.lists, lane_numbers(lowers) + first
     slot = lists.slots[number]
     keys, waiting = key_of(lowers), slot.waiting
     if collector.request.mode >= COUNT:
         sure = live & bits(uppers < slot.sure)
         keys = where_bits(~sure, keys, SURE)
         if collector.request.mode == COUNT or lists.log[0] < 0:
-            slot.found += count_bits(sure)
+            slot.found += _worth_of_lanes(collector.request, first, places, sure)
             live ^= sure
     if collector.store.by_column == 0:  # The tree's two limits are one and the same.
         append(lists.uppers, (number, waiting), key_of(uppers), live)

@@ -2,8 +2,11 @@
 
 import math
 import sys
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nearkin.engine.distance import (
     ARC,
@@ -16,7 +19,18 @@ from nearkin.engine.distance import (
     Floats,
     Metric,
 )
-from nearkin.engine.jit import Fixed
+from nearkin.engine.jit import Fixed, kernel
+from nearkin.engine.simd.lanes import (
+    absolute,
+    fold_max,
+    fold_min,
+    fold_sum,
+    maximum,
+    minimum,
+    muladd,
+    where,
+)
+from nearkin.engine.simd.memory import load_first
 
 _NORMS = {0.0: HAMMING, 1.0: MANHATTAN, 2.0: EUCLIDEAN, math.inf: CHEBYSHEV}
 _MOST_EUCLIDEAN = 6.0
@@ -24,7 +38,40 @@ _MOST_EUCLIDEAN = 6.0
 _WIDEST_STRETCH = 1e100
 _WIDEST_SQUARED = 1e60
 """Where sampled gaps differ by more than this factor, the squares of others may not exist."""
+_ORDINARY = 1e50
+_LANES = 32
 _LOG_LARGEST = math.log(sys.float_info.max) - 1
+
+
+@kernel
+def _magnitudes(values: NDArray[Any]) -> tuple[float, float]:
+    top = zeros = load_first(values, 0, _LANES, 0)
+    least = top + math.inf
+    for at in range(0, len(values), _LANES):
+        sizes = absolute(load_first(values, at, _LANES, len(values) - at))
+        least, top = minimum(least, where(sizes > 0.0, sizes, math.inf)), maximum(top, sizes)
+        zeros = muladd(sizes, 0.0, zeros)
+    return fold_min(least), fold_max(top) + fold_sum(zeros)
+
+
+def magnitudes(values: NDArray[Any]) -> tuple[float, float]:
+    """The least magnitude above 0 and the greatest, which is NaN unless all values are finite."""
+    flat = values.ravel("K")
+    found: tuple[float, float] = _magnitudes.given(flat.dtype)(
+        flat if flat.flags.aligned else flat.copy()
+    )
+    return found
+
+
+def is_ordinary(least: float, top: float) -> bool:
+    """Whether the gaps between values of these magnitudes can be squared with no scale."""
+    return least > 1 / _ORDINARY and top < _ORDINARY
+
+
+@lru_cache(8)
+def ordinary_metric(p: float, form: int, divisor: float, width: int) -> Metric:
+    """The Metric for `is_ordinary` rows, with no weights or periods."""
+    return new_metric(p, form, divisor, None, None, np.ones((1, width)))
 
 
 def new_metric(

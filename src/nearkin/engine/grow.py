@@ -1,5 +1,6 @@
 """Building a kd-tree, tuned or textbook, by partitioning its columns in place."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,6 +34,8 @@ _LOPSIDED = 8
 """A cut is lopsided if one side gets less than one part in this many."""
 _VALUES_A_PIECE = 1 << 22
 """The largest subtree that one call builds, so that Ctrl-C need not wait."""
+_VALUES_ALONE = 1 << 16
+"""A subtree this small is not worth sharing among threads."""
 
 
 class Plot(NamedTuple):
@@ -145,24 +148,33 @@ def _grow(plot: Plot, root: _Run, largest_leaf: int, nodes: Nodes, scratch: _Scr
             return count
 
 
+def _grown(plot: Plot, run: _Run, whole: bool) -> Nodes:
+    """The nodes of a whole subtree, or only its root and two stand-ins for the sides."""
+    size, dtype = run.stop - run.start, plot.columns.dtype
+    nodes = np.empty(2 * size if whole else 3, NODE)
+    scratch = _Scratch(
+        np.empty(size // CHUNK + 1, np.uint16),
+        np.empty(size + CHUNK, dtype),
+        np.empty(size + CHUNK, np.int32),
+        np.empty((DEEPEST, 3), np.int64),
+    )
+    count = _grow.given(dtype)(plot, run, plot.leaf_size if whole else size - 1, nodes, scratch)
+    nodes.resize(count, refcheck=False)
+    return nodes
+
+
 def grow(plot: Plot, count: int, crew: Crew) -> Nodes:
     """Arrange the first `count` places into a tree. Large nodes are cut singly, level by level."""
-    width = len(plot.columns) + 1
-    piece = min(_VALUES_A_PIECE // width, count // crew.size * 2 // 3 if crew.size > 1 else count)
-    piece = max(piece, plot.leaf_size, (1 << 15) // width, 2)
+    width, root = len(plot.columns) + 1, _Run(0, count, 0)
+    if count * width <= _VALUES_ALONE:
+        return _grown(plot, root, whole=True)
+    threads = crew.size_for(math.inf)
+    piece = min(_VALUES_A_PIECE // width, count // threads * 4 // 3 if threads > 1 else count)
+    piece = max(piece, plot.leaf_size, _VALUES_ALONE // width, 2)
     grown: dict[_Run, Nodes] = {}
 
     def work(run: _Run) -> None:
-        size = run.stop - run.start
-        nodes = np.empty(2 * size if size <= piece else 3, NODE)
-        scratch = _Scratch(
-            np.empty(size // CHUNK + 1, np.uint16),
-            np.empty(size + CHUNK, plot.columns.dtype),
-            np.empty(size + CHUNK, np.int32),
-            np.empty((DEEPEST, 3), np.int64),
-        )
-        largest_leaf = plot.leaf_size if size <= piece else size - 1
-        grown[run] = nodes[: _grow(plot, run, largest_leaf, nodes, scratch)].copy()
+        grown[run] = _grown(plot, run, whole=run.stop - run.start <= piece)
 
     def children(run: _Run) -> list[_Run]:
         left_to_grow = grown[run][1:].tolist() if run.stop - run.start > piece else []
@@ -175,9 +187,9 @@ def grow(plot: Plot, count: int, crew: Crew) -> Nodes:
         grown[run]["skip"][0] = 1 + sum(map(len, left))
         return [grown[run][:1], *left, *right]
 
-    level = [root := _Run(0, count, 0)]
+    level = [root]
     while level:
-        crew.map(work, level, nanoseconds=5 * width * sum(run.stop - run.start for run in level))
+        crew.map(work, level, nanoseconds=2 * width * sum(run.stop - run.start for run in level))
         level = [child for run in level for child in children(run)]
     parts = joined(root)
     return parts[0] if len(parts) == 1 else np.concatenate([p.view("u1") for p in parts]).view(NODE)
@@ -201,7 +213,7 @@ def _fit_boxes(columns: NDArray[Any], nodes: Nodes, boxes: NDArray[Any], leaves:
 def fit_boxes(columns: NDArray[Any], nodes: Nodes, crew: Crew) -> NDArray[Any]:
     """Each node's least and greatest value in every column, for a tuned tree."""
     boxes = np.empty((len(nodes), 2, len(columns)), columns.dtype)
-    each = 8.0 * len(columns)
-    crew.by_rows(lambda run: _fit_boxes(columns, nodes[run], boxes[run], True), len(nodes), each)
-    _fit_boxes(columns, nodes, boxes, False)
+    fit, each = _fit_boxes.given(columns.dtype), 8.0 * len(columns)
+    crew.by_rows(lambda run: fit(columns, nodes[run], boxes[run], True), len(nodes), each)
+    fit(columns, nodes, boxes, False)
     return boxes

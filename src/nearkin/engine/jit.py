@@ -11,7 +11,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Hashable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -29,6 +29,8 @@ from nearkin.engine.compiler import compile_function, make_callable
 from nearkin.engine.simd.target import LLVM_VERSION, TARGET
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+_CHECKED = bool(numba.config.BOUNDSCHECK)
 
 
 class Fixed(int):
@@ -84,9 +86,28 @@ class kernel:
         self._function = function
         self._source = _TOOLCHAIN + Path(function.__code__.co_filename).read_bytes()
         self._compiled: dict[Hashable, CompileResult] = {}
+        self._by_kinds: dict[Hashable, Any] = {}
 
     def __call__(self, *args: Any) -> Any:
         return self.compiled_for(*args)(*args)
+
+    def given(self, *kinds: Hashable) -> Any:
+        """The kernel without its look at each argument, which can take longer than a small job.
+
+        The caller vouches that `kinds` decide all the types. Bounds checks, if on, verify that.
+        """
+        code = self._by_kinds.get(kinds)
+        return code if code and not _CHECKED else partial(self._call_as, kinds)
+
+    def known(self, *kinds: Hashable) -> Any:
+        """The machine code behind `given`, or None before its first call."""
+        return self._by_kinds.get(kinds)
+
+    def _call_as(self, kinds: Hashable, *args: Any) -> Any:
+        code = self.compiled_for(*args)
+        if self._by_kinds.setdefault(kinds, code) is not code:
+            raise TypeError(f"{kinds} do not decide the types of {self._function.__name__}")
+        return code(*args)
 
     def compiled_for(self, *args: Any) -> Any:
         """The bare machine code, which checks nothing: pass it these same types only."""
@@ -133,7 +154,7 @@ def _numba_type(value: Any) -> Any:
 def _digest_toolchain() -> bytes:
     """A digest of the engine's sources and of everything that turns them into machine code."""
     versions = sys.version, numba.__version__, np.__version__, LLVM_VERSION
-    digest = hashlib.sha256(repr((versions, TARGET, numba.config.BOUNDSCHECK)).encode())
+    digest = hashlib.sha256(repr((versions, TARGET, _CHECKED)).encode())
     for path in sorted(Path(__file__).parent.rglob("*.py")):
         digest.update(path.read_bytes())
     return digest.digest()

@@ -79,8 +79,9 @@ def in_tree_order(nodes: Nodes, queries: Floats, crew: Crew) -> NDArray[np.int64
     count = len(queries)
     depth = max(min(count // _QUERIES_A_CELL, 2 * len(nodes)), 1).bit_length()
     forks, cells = np.empty(1 << depth, _FORK), np.ones(count, np.int32)
-    _copy_top(nodes, forks)
-    crew.by_rows(lambda run: _find_cells(forks, queries[run], cells[run]), count, 0.7 * depth)
+    _copy_top.given()(nodes, forks)
+    find = _find_cells.given()
+    crew.by_rows(lambda run: find(forks, queries[run], cells[run]), count, 0.7 * depth)
     order = np.empty(count, np.int64)
-    _sort_by_cell(cells, np.zeros(len(forks), np.int32), order)
+    _sort_by_cell.given()(cells, np.zeros(len(forks), np.int32), order)
     return order

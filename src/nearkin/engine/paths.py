@@ -1,8 +1,8 @@
 """The two paths, kd-tree and scan: each builds its structure and answers batches of queries."""
 
-import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
 from typing import Any, ClassVar
 
@@ -12,12 +12,13 @@ from numpy.typing import NDArray
 from nearkin.engine.blocks import build_blocks
 from nearkin.engine.collect import Collector
 from nearkin.engine.costs import Shape
-from nearkin.engine.distance import Floats, Metric
+from nearkin.engine.distance import COSINE, Floats, Metric
 from nearkin.engine.grow import TUNED, Plot, fit_boxes, grow
-from nearkin.engine.jit import Fixed, kernel
+from nearkin.engine.jit import kernel
 from nearkin.engine.nodes import in_tree_order
 from nearkin.engine.probes import new_probes
 from nearkin.engine.request import (
+    BY_COLUMN,
     NEAREST,
     NO_FRAMES,
     PAIRS,
@@ -26,10 +27,10 @@ from nearkin.engine.request import (
     Store,
     plain_request,
     row_store,
-    take,
 )
+from nearkin.engine.scratch import Shelf, shelf_for
 from nearkin.engine.settle import Log
-from nearkin.engine.shortlists import MOST_OFFERED, list_length, new_shortlists
+from nearkin.engine.shortlists import MOST_OFFERED, list_length
 from nearkin.engine.simd.tile import HEIGHT
 from nearkin.engine.sweep import sweep
 from nearkin.engine.threads import INLINE_NANOSECONDS, Crew, Result, spans
@@ -38,19 +39,30 @@ from nearkin.engine.walk import PACKET, Trail, Tree, new_trail, usual_leaf_size,
 Tick = Callable[[int], None] | None
 """Told of each further number of queries done."""
 
-_NEVER = np.zeros(1, np.uint8)
-_IN_TURN = np.arange(4096)
+NEVER = np.zeros(1, np.uint8)
+IN_TURN = np.arange(4096)
 
 _MOST_SLOTS = 960
 _SHORTLIST_BYTES = 1 << 23
 _PROBE_BYTES = 1 << 22
 """A sweep takes as many queries as fit these: more share each pass, but miss the cache."""
-_KEPT_SCRATCH = 1 << 14
-"""A thread keeps scratch space for this many waiting rows, to spare small calls making it."""
+_SHORTEST_PIECE = 80_000
+"""Nanoseconds. More pieces would balance the threads better, but each has its cost."""
 
 
 def _most_slots(wanted: int) -> int:
     return _SHORTLIST_BYTES // (12 * list_length(wanted))
+
+
+@dataclass(slots=True)
+class Lane:
+    """A path made ready to search for the k nearest of up to `most` queries, with no threads."""
+
+    path: "Path"
+    most: int
+    shelf: Shelf
+    code: Callable[..., int]
+    is_cosine: bool
 
 
 class Path(ABC):
@@ -59,11 +71,11 @@ class Path(ABC):
     name: ClassVar[str]
     _search: ClassVar[kernel]
 
-    def __init__(self, metric: Metric, store: Store, structure: Any) -> None:
+    def __init__(self, metric: Metric, store: Store, structure: Any, coding: int = 0) -> None:
         self.metric, self.store, self.structure = metric, store, structure
         self.shape = Shape(store.size, len(metric.stretch))
-        self._kept = threading.local()
-        self._compiled: Callable[..., int] | None = None
+        self.kinds = self.name, store.values.dtype, metric[:3], coding
+        """All that decides the types which kernels get."""
 
     @abstractmethod
     def by_row(self, crew: Crew) -> Store:
@@ -79,14 +91,26 @@ class Path(ABC):
         """A rough time for one query."""
 
     @abstractmethod
-    def pieces(self, count: int, wanted: int, threads: int) -> list[slice]:
-        """How to deal out `count` ordered queries."""
+    def pieces(self, count: int, wanted: int, threads: int, time: float) -> list[slice]:
+        """How to deal out `count` ordered queries that take about this time."""
+
+    @staticmethod
+    @abstractmethod
+    def _new_scratch(slots: int, width: int) -> Any: ...
 
     @abstractmethod
-    def _new_scratch(self, slots: int) -> Any: ...
+    def _slots(self, queries: int, wanted: int) -> int: ...
 
-    def _slots(self, queries: int, wanted: int) -> int:
-        return queries
+    def shelf(self, queries: int, wanted: int, ranking: bool) -> Shelf:
+        slots = self._slots(queries, wanted)
+        return shelf_for(self._new_scratch, self.kinds, self.shape.width, slots, wanted, ranking)
+
+    def lane(self, k: int) -> Lane | None:
+        """None until a search has loaded the kernel."""
+        if (code := self._search.known(self.kinds)) is None:
+            return None
+        most = int(INLINE_NANOSECONDS / self.nanoseconds(self.shape, k))
+        return Lane(self, most, self.shelf(most or 1, k, True), code, self.metric.form == COSINE)
 
     def search(
         self, metric: Metric, request: Request, wanted: int, n_jobs: int | None, tick: Tick
@@ -106,7 +130,7 @@ class Path(ABC):
         count = len(request.queries)
         time = count * self.nanoseconds(self.shape, wanted)
         if time <= INLINE_NANOSECONDS:
-            result = work(_IN_TURN[:count], _NEVER)
+            result = work(IN_TURN[:count], NEVER)
             if tick is not None:
                 tick(count)
             return [result]
@@ -115,7 +139,7 @@ class Path(ABC):
             order = np.arange(count)
         else:
             order = in_tree_order(self.structure.nodes, request.queries, crew)
-        pieces = [order[piece] for piece in self.pieces(count, wanted, crew.size)]
+        pieces = [order[piece] for piece in self.pieces(count, wanted, crew.size_for(time), time)]
         done = None if tick is None else lambda piece: tick(len(piece))
         return crew.map(lambda piece: work(piece, crew.stop), pieces, time, done)
 
@@ -125,24 +149,18 @@ class Path(ABC):
         request: Request,
         wanted: int,
         order: Ints,
-        stop: Any = _NEVER,
+        stop: Any = NEVER,
         scratch: Any = None,
         log: Log | None = None,
     ) -> int:
         """Answer some queries on this thread, and count the nodes or blocks that they met."""
-        shape = len(order), wanted, request.mode == NEAREST
-        kept = getattr(self._kept, "scratch", None)
-        if kept is None or kept[0] != shape:
-            slots = self._slots(len(order), wanted)
-            kept = shape, new_shortlists(slots, *shape[1:]), self._new_scratch(slots)
-            if kept[1].places.size + slots * self.shape.width <= _KEPT_SCRATCH:
-                self._kept.scratch = kept
-        lists = kept[1] if log is None else kept[1]._replace(log=log)
+        shelf = self.shelf(len(order), wanted, request.mode == NEAREST)
+        lists, own = taken = shelf.take()
+        lists = lists if log is None else lists._replace(log=log)
         collector = Collector(metric, self.store, request, lists, stop)
-        arguments = self.structure, collector, scratch or kept[2], order
-        if self._compiled is None:
-            self._compiled = self._search.compiled_for(*arguments)
-        return self._compiled(*arguments)
+        met: int = self._search.given(self.kinds)(self.structure, collector, scratch or own, order)
+        shelf.put_back(taken)
+        return met
 
 
 class TreePath(Path):
@@ -166,19 +184,19 @@ class TreePath(Path):
         rows = np.arange(places, dtype=np.int32)
 
         def transpose(run: slice) -> None:
-            columns[:, run] = (take(points, run) if len(points.frames) else points.values[run]).T
+            part = columns[:, run]
+            part[...] = points.values[run].T
+            if len(points.frames):
+                shifts, gains = points.frames[run].T.copy()
+                part -= shifts
+                part *= gains
 
-        crew.by_rows(transpose, count, 2.0 * width)
-        nodes = grow(
-            Plot(columns, rows, metric.stretch, rule, leaf_size or usual_leaf_size(width)),
-            count,
-            crew,
-        )
-        boxes = np.empty((0, 2, width), columns.dtype)
-        if rule == TUNED:
-            boxes = fit_boxes(columns, nodes, crew)
+        crew.by_rows(transpose, count, (1.5 if len(points.frames) else 0.8) * width)
+        plot = Plot(columns, rows, metric.stretch, rule, leaf_size or usual_leaf_size(width))
+        nodes = grow(plot, count, crew)
+        boxes = fit_boxes(columns, nodes if rule == TUNED else nodes[:0], crew)
         super().__init__(
-            metric, Store(Fixed(True), count, columns, rows, NO_FRAMES), Tree(nodes, boxes)
+            metric, Store(BY_COLUMN, count, columns, rows, NO_FRAMES), Tree(nodes, boxes)
         )
 
     def by_row(self, crew: Crew) -> Store:
@@ -199,23 +217,25 @@ class TreePath(Path):
     def nanoseconds(shape: Shape, wanted: int) -> float:
         return shape.walk(wanted, shape.visits(wanted))
 
-    def pieces(self, count: int, wanted: int, threads: int) -> list[slice]:
-        return spans(count, min(count // (4 * threads) + 1, 1 << 14))
+    def pieces(self, count: int, wanted: int, threads: int, time: float) -> list[slice]:
+        rounds = min(int(time / (threads * _SHORTEST_PIECE)) or 1, 6)
+        return spans(count, min(count // (rounds * threads) + 1, 1 << 13))
 
     def _slots(self, queries: int, wanted: int) -> int:
-        return min(queries, PACKET, _most_slots(wanted))
+        return min(PACKET, _most_slots(wanted), 1 << (queries - 1).bit_length())
 
-    def _new_scratch(self, slots: int, visits: int = 0) -> Trail:
-        return new_trail(len(self.store.values), visits)
+    @staticmethod
+    def _new_scratch(slots: int, width: int) -> Trail:
+        return new_trail(width, 0)
 
     def visits(self, queries: Floats, k: int, trail: Trail | None = None) -> int:
         """Search for a few queries just to count the nodes visited."""
-        order = _IN_TURN[: len(queries)]
+        order = IN_TURN[: len(queries)]
         return self.run(self.metric, plain_request(queries, k), k, order, scratch=trail)
 
     def trace(self, query: Floats) -> Ints:
         """The nodes visited on the way to a single query's nearest row."""
-        trail = self._new_scratch(1, len(self.structure.nodes))
+        trail = new_trail(self.shape.width, len(self.structure.nodes))
         return trail.visited[: self.visits(query, 1, trail)]
 
     def some_rows(self, numbers: NDArray[Any]) -> Store:
@@ -255,7 +275,7 @@ class ScanPath(Path):
 
     def __init__(self, points: Store, metric: Metric, crew: Crew) -> None:
         blocks, store = build_blocks(points, metric, crew)
-        super().__init__(metric, store, blocks)
+        super().__init__(metric, store, blocks, blocks.coding)
 
     def by_row(self, crew: Crew) -> Store:
         return self.store
@@ -268,7 +288,7 @@ class ScanPath(Path):
     def nanoseconds(shape: Shape, wanted: int) -> float:
         return shape.sweep(wanted, shape.rows)
 
-    def pieces(self, count: int, wanted: int, threads: int) -> list[slice]:
+    def pieces(self, count: int, wanted: int, threads: int, time: float) -> list[slice]:
         most = min(
             _MOST_SLOTS,
             _most_slots(wanted),
@@ -278,5 +298,7 @@ class ScanPath(Path):
         size = -(-count // (rounds * threads))
         return spans(count, size, HEIGHT if size > HEIGHT else 1)
 
-    def _new_scratch(self, slots: int) -> Any:
-        return new_probes(slots, len(self.metric.stretch))
+    def _slots(self, queries: int, wanted: int) -> int:
+        return queries
+
+    _new_scratch = staticmethod(new_probes)

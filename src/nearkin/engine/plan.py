@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from nearkin.engine.costs import TRIAL_ROWS, Shape
 from nearkin.engine.distance import Floats, Metric
 from nearkin.engine.grow import CYCLE, TUNED, VARIANCE
-from nearkin.engine.paths import Path, ScanPath, TreePath
-from nearkin.engine.request import ALL_ALLOWED, Store, sample_of, subset
+from nearkin.engine.paths import Lane, Path, ScanPath, TreePath
+from nearkin.engine.request import ALL_ALLOWED, Allowed, Store, sample_of, subset
 from nearkin.engine.threads import Crew
 
 _ALWAYS_TREE = 4
@@ -19,6 +19,8 @@ _ALWAYS_SCAN = 48
 _WORTH_A_TRIAL = 5e6
 """Nanoseconds of work from which the choice rests on a trial rather than on the shape."""
 _TRIAL_QUERIES = 32
+
+_MOST_LANES = 4
 
 _RULES = {"auto": TUNED, "cycle": CYCLE, "variance": VARIANCE}
 
@@ -66,10 +68,12 @@ class Planner:
         self.metric, self.layout, self.n_jobs = metric, layout, crew.n_jobs
         self.width = len(metric.stretch)
         self._shape = Shape(points.size, self.width)
+        self._is_open = layout.algorithm == "auto"
         self._asked = self._next_review = self._reviewed_for = 0
         self._seen: dict[int, float] = {}
         self._framed = points if len(points.frames) else None
         self._held: Path | Store = points
+        self._lanes: dict[int, Lane] = {}
         if layout.is_built_at_once:
             self._held = self._build(layout.algorithm, points)
 
@@ -102,24 +106,44 @@ class Planner:
         held = self._held
         if not isinstance(held, TreePath):
             held = self._new_tree(self.by_row())
-            if self.layout.algorithm == "auto":
-                self._held = held
+            if self._is_open:
+                self._hold(held)
         return held
 
-    def choose(
-        self, queries: Floats, total: int, wanted: int, allowed: NDArray[np.bool_]
-    ) -> tuple[Path, NDArray[np.bool_]]:
-        """The path for `total` queries like these, and the mask that it still has to apply."""
-        if len(allowed) and (narrow := self._narrow(queries, total, wanted, allowed)):
-            return narrow, ALL_ALLOWED if allowed.any() else allowed
-        held = self._held
+    def lane(self, total: int, k: int) -> Lane | None:
+        """The way to answer a small job at once, unless the choice of path is due for review."""
+        if (lane := self._lanes.get(k)) is None:
+            if not isinstance(held := self._held, Path) or (lane := held.lane(k)) is None:
+                return None
+            self._lanes = {k: lane} | (self._lanes if len(self._lanes) < _MOST_LANES else {})
+        if total > lane.most or (self._is_open and self._is_due(total, k)):
+            return None
         self._asked += total
-        is_due = self._asked >= self._next_review or wanted > 4 * self._reviewed_for
+        return lane
+
+    def _is_due(self, total: int, wanted: int) -> bool:
+        return self._asked + total >= self._next_review or wanted > 4 * self._reviewed_for
+
+    def _hold(self, path: Path) -> Path:
+        if path is not self._held:
+            self._held, self._lanes = path, {}
+        return path
+
+    def choose(
+        self, queries: Floats, total: int, wanted: int, allowed: Allowed
+    ) -> tuple[Path, Allowed]:
+        """The path for `total` queries like these, and the rows that it still has to allow."""
+        flags = allowed.flags
+        if len(flags) and (narrow := self._narrow(queries, total, wanted, flags)):
+            return narrow, allowed._replace(flags=flags[:0]) if flags.any() else allowed
+        held = self._held
+        is_due = self._is_open and self._is_due(total, wanted)
+        self._asked += total
         if self.layout.algorithm == "brute" and not isinstance(held, Path):
-            held = self._held = self._build("brute", held)
-        elif not isinstance(held, Path) or (is_due and self.layout.algorithm == "auto"):
+            held = self._hold(self._build("brute", held))
+        elif not isinstance(held, Path) or is_due:
             self._next_review, self._reviewed_for = 4 * self._asked, wanted
-            held = self._held = self._review(held, queries, wanted)
+            held = self._hold(self._review(held, queries, wanted))
         return held, allowed
 
     def _review(self, held: Path | Store, queries: Floats, wanted: int) -> Path:

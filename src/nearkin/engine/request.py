@@ -27,7 +27,8 @@ NO_INTS = np.empty(0, np.int64)
 NO_FLOATS = np.empty(0)
 NO_FRAMES = np.empty((0, 2))
 NO_LIMIT = np.array([math.inf])
-ALL_ALLOWED = np.empty(0, np.bool_)
+NO_ROWS = np.empty(0, np.int32)
+BY_ROW, BY_COLUMN = Fixed(False), Fixed(True)
 
 
 class Store(NamedTuple):
@@ -43,20 +44,35 @@ class Store(NamedTuple):
     """Each row's shift and gain; empty if there are none."""
 
 
+class Allowed(NamedTuple):
+    """The rows that may be neighbours."""
+
+    flags: NDArray[np.bool_]
+    """One for each row; empty if all are allowed."""
+    removed: NDArray[np.int32]
+    """The version at which each row was removed, or 0; empty if none was."""
+    version: int
+    """Removals after this version are ignored, so they may be made during the search."""
+
+
+ALL_ALLOWED = Allowed(np.empty(0, np.bool_), NO_ROWS, 0)
+
+
 class Request(NamedTuple):
     mode: int
     k: int
     queries: Floats
     radii: Floats
     """One for all queries, or one each."""
-    allowed: NDArray[np.bool_]
-    """A flag for each row; empty if all are allowed."""
+    allowed: Allowed
     first_row: int
-    """In a self-query, the row number (for PAIRS, the place) of the first query; otherwise -1."""
+    """The row number (for PAIRS, the place) of the first query, or -1 if queries have none.
+    Queries that are not stored rows get numbers past the last, so that they can have groups."""
     groups: Ints
-    """In a self-query, each row's group; empty if each row is a group of its own."""
+    """The group for each row number; empty if each row is a group of its own."""
     offsets: Ints
-    """For WITHIN, where each query's hits start, and end."""
+    """For WITHIN, where each query's hits start, and end. For a COUNT in which rows have weights,
+    the sum of the weights before each place."""
     distances: Floats
     indices: Ints
     """The answers, flat. From COUNT on, the modes put their counts here."""
@@ -69,7 +85,7 @@ def plain_request(queries: Floats, k: int) -> Request:
 
 def row_store(values: NDArray[Any], frames: Floats = NO_FRAMES) -> Store:
     """Points as they are given: by row, and in no order yet."""
-    return Store(Fixed(False), len(values), values, np.empty(0, np.int32), frames)
+    return Store(BY_ROW, len(values), values, NO_ROWS, frames)
 
 
 def subset(points: Store, numbers: NDArray[Any]) -> Store:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.engine.collect import SURE, Collector, begin, bound_at, counts_own_row, tighten
+from nearkin.engine.collect import SURE, Collector, begin, bound_at, is_weighted, tighten, worth
 from nearkin.engine.distance import Floats, exact
 from nearkin.engine.jit import choice, inline, kernel, subroutine
 from nearkin.engine.request import COUNT, LIST, Ints, Request, fetch_row, row_at
@@ -97,7 +97,9 @@ def _take(collector: Collector, number: int, most: int, last: bool) -> None:
     if most != SURE:
         count, top = _measure(collector, slot, lists.chosen[:count], -1)
     if request.mode >= COUNT:
-        slot.found += count
+        slot.found += 0 if is_weighted(request) else count
+        for place in lists.chosen[: count if is_weighted(request) else 0]:
+            slot.found += worth(request, cast(place, np.int64), cast(place, np.int64) + 1)
         if count and request.mode >= LIST:
             _add_to_log(lists.log, slot.query, lists.chosen, count)
     elif count:
@@ -128,7 +130,7 @@ def _settle(collector: Collector, number: int, final: bool) -> None:
             most = kth_smallest(lists, request.k, lists.lowers[number], slot.waiting)
         _take(collector, number, most, final and turn == _REST)
     if final and request.mode >= COUNT:
-        request.indices[slot.query] = slot.found - counts_own_row(request)
+        request.indices[slot.query] = slot.found
     elif final:
         for at in range(slot.start + slot.found, slot.start + slot.wanted):
             request.distances[at], request.indices[at] = math.inf, collector.store.size

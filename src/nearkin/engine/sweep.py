@@ -9,6 +9,7 @@ from nearkin.engine.collect import (
     begin,
     offer,
     preview,
+    refuses,
     screen,
     tighten,
     twins_needed,
@@ -33,7 +34,7 @@ from nearkin.engine.rounding import BITS, Rounded
 from nearkin.engine.settle import settle
 from nearkin.engine.shortlists import is_full
 from nearkin.engine.simd import tile
-from nearkin.engine.simd.lanes import lane_numbers, lowest_bit, minimum, splat
+from nearkin.engine.simd.lanes import lowest_bit, minimum, splat
 from nearkin.engine.simd.memory import is_set, load
 from nearkin.engine.simd.tile import HEIGHT, PANEL
 
@@ -109,7 +110,7 @@ def _offer_panel(visit: Visit, strip: _Strip, i: int, at: int) -> None:
         live ^= group << lane
         lowers, uppers = limits(visit, _group_at(visit, place), probe, load(sums, at + lane, GROUP))
         group = screen(collector, probe.slot, place, group)
-        offer(collector, probe.slot, lowers, uppers, lane_numbers(GROUP) + place, group)
+        offer(collector, probe.slot, lowers, uppers, place, group)
         if is_full(collector.lists, probe.slot):
             settle(collector, probe.slot, probe.slot + 1, False)
             aim(visit, probe)
@@ -158,7 +159,9 @@ def _sweep_block(visit: Visit, active: int) -> None:
 
 @kernel
 def sweep(scan: Blocks, collector: Collector, probes: Probes, order: Ints) -> int:
-    """Answer the queries numbered in `order`, one to a slot, and count the blocks they met."""
+    """Answer the queries numbered in `order`, and count the blocks met: -1 if it `refuses`."""
+    if refuses(collector.request, order):
+        return -1
     metric, queries, met = collector.metric, collector.request.queries, 0
     for slot in range(len(order)):
         begin(collector, slot, order[slot])

@@ -5,7 +5,7 @@ import os
 import queue
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -17,8 +17,11 @@ from numpy.typing import NDArray
 Piece = TypeVar("Piece")
 Result = TypeVar("Result")
 
-INLINE_NANOSECONDS = 150_000
+INLINE_NANOSECONDS = 120_000
 """Work shorter than this is done by the caller: waking a thread would cost as much."""
+_BRIEF_NANOSECONDS = 1_000_000
+"""The caller takes its share of pieces this short. Inside a long one it would not notice Ctrl-C."""
+_FINISHED = object()
 
 _pool: ThreadPoolExecutor
 
@@ -79,8 +82,11 @@ class Crew:
 
     def __init__(self, n_jobs: int | None) -> None:
         self.n_jobs = n_jobs
-        self.size = thread_count(n_jobs)
         self.stop: NDArray[np.uint8] = np.zeros(1, np.uint8)
+
+    def size_for(self, nanoseconds: float) -> int:
+        """The threads that will share so much work."""
+        return thread_count(self.n_jobs) if nanoseconds > INLINE_NANOSECONDS else 1
 
     def map(
         self,
@@ -101,15 +107,20 @@ class Crew:
                 if report is not None:
                     report(piece)
 
-        if nanoseconds > INLINE_NANOSECONDS and threading.main_thread().is_alive():
-            self._supervise(drain, min(self.size, len(pieces)), done)
+        takes_part = nanoseconds <= _BRIEF_NANOSECONDS * len(pieces)
+        workers = min(self.size_for(nanoseconds), len(pieces)) - takes_part
+        if workers > 0 and threading.main_thread().is_alive():
+            self._supervise(drain, workers, takes_part, done)
         drain(done)
         return results
 
     def _supervise(
-        self, drain: Callable[..., None], workers: int, done: Callable[[Any], object] | None
+        self,
+        drain: Callable[..., None],
+        workers: int,
+        takes_part: bool,
+        done: Callable[[Any], object] | None,
     ) -> None:
-        """Wait for the workers, since a thread inside a kernel would not notice Ctrl-C."""
         news: queue.SimpleQueue[Any] = queue.SimpleQueue()
         started, starting = 0, threading.Lock()
 
@@ -118,20 +129,27 @@ class Crew:
             with starting:
                 is_awaited = number < started
             if is_awaited:
-                drain(done and news.put)
+                try:
+                    drain(done and news.put)
+                except BaseException as error:
+                    news.put(error)
+                news.put(_FINISHED)
 
         try:
             with starting, suppress(RuntimeError):  # With no threads, the caller does the work.
                 for number in range(workers):
-                    _pool.submit(begin, number).add_done_callback(news.put)
+                    _pool.submit(begin, number)
                     started += 1
+            if takes_part:
+                drain(done)
             running = started
             while running:
                 with suppress(queue.Empty):
                     item = news.get(timeout=0.05)  # On Windows, signals do not end a wait.
-                    if isinstance(item, Future):
+                    if isinstance(item, BaseException):
+                        raise item
+                    if item is _FINISHED:
                         running -= 1
-                        item.result()
                     elif done is not None:
                         done(item)
         except BaseException:
@@ -141,6 +159,8 @@ class Crew:
     def by_rows(
         self, work: Callable[[slice], object], rows: int, nanoseconds_each: float
     ) -> list[Any]:
-        """Do `work` on runs of rows that each take about a quarter of a millisecond."""
-        pieces = spans(rows, int(250_000 / nanoseconds_each))
-        return self.map(work, pieces, rows * nanoseconds_each)
+        """Do `work` on runs of rows that each take up to half a millisecond."""
+        if (time := rows * nanoseconds_each) <= INLINE_NANOSECONDS:
+            return [work(slice(0, rows))]
+        most = min(max(time / 4, INLINE_NANOSECONDS / 2), _BRIEF_NANOSECONDS / 2)
+        return self.map(work, spans(rows, int(most / nanoseconds_each)), time)

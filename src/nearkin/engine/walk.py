@@ -14,10 +14,12 @@ from nearkin.engine.collect import (
     Collector,
     begin,
     offer,
+    refuses,
     screen,
     takes_boxes,
     tighten,
     twins_needed,
+    worth,
 )
 from nearkin.engine.distance import (
     Floats,
@@ -35,7 +37,7 @@ from nearkin.engine.request import PAIRS, Ints
 from nearkin.engine.settle import settle
 from nearkin.engine.shortlists import MOST_OFFERED, is_full
 from nearkin.engine.simd.emit import Lanes
-from nearkin.engine.simd.lanes import bits, cast, count_bits, lane_numbers, lowest_bit, splat
+from nearkin.engine.simd.lanes import bits, cast, count_bits, lowest_bit, splat
 from nearkin.engine.simd.memory import is_set, load, prefetch
 
 PACKET = 32
@@ -87,7 +89,7 @@ def _offer_places(collector: Collector, trail: Trail, slot: int, first: int, cou
     live = bits(levels <= collector.lists.bounds[slot]) & ((1 << count) - 1)
     if live or len(columns) <= _FEW_COLUMNS:  # An empty offer costs less than a wrong guess.
         live = screen(collector, slot, first, live)
-        offer(collector, slot, levels, levels, lane_numbers(MOST_OFFERED) + first, live)
+        offer(collector, slot, levels, levels, first, live)
     return bool(live)
 
 
@@ -154,7 +156,7 @@ def _reach_box(
         slot, live = lowest_bit(live), live & (live - 1)
         query = collector.request.queries[lists.slots[slot].query]
         if counting and box_level(metric, tree.boxes, at, query, True) < lists.slots[slot].sure:
-            lists.slots[slot].found += node.stop - node.start
+            lists.slots[slot].found += worth(collector.request, span(node)[0], span(node)[1])
         else:
             kept |= (box_level(metric, tree.boxes, at, query, False) <= lists.bounds[slot]) << slot
     return kept
@@ -210,7 +212,9 @@ def _walk(tree: Tree, collector: Collector, trail: Trail, live: int) -> int:
 
 @kernel
 def walk(tree: Tree, collector: Collector, trail: Trail, order: Ints) -> int:
-    """Answer the queries numbered in `order`, and count the nodes visited."""
+    """Answer the queries numbered in `order`, and count the nodes visited: -1 if it `refuses`."""
+    if refuses(collector.request, order):
+        return -1
     request, size, visits = collector.request, len(collector.lists.slots), 0
     for first in range(0, len(order), size):
         if is_set(collector.stop):

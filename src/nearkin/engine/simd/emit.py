@@ -39,6 +39,11 @@ def like(kind: Any, dtype: Any) -> Any:
     return LanesType(dtype, kind.count) if isinstance(kind, LanesType) else dtype
 
 
+def lane_count(count: Any) -> int:
+    """A number of lanes, given as a constant or by a vector that has as many."""
+    return int(count.count if isinstance(count, LanesType) else count.literal_value)
+
+
 class Value(NamedTuple):
     """An argument of an operation: its Numba type and its IR."""
 

@@ -12,7 +12,17 @@ from llvmlite import ir
 from numba import types
 from numba.extending import lower_builtin, type_callable
 
-from nearkin.engine.simd.emit import I1, I64, Emitter, LanesType, Value, element, like, operation
+from nearkin.engine.simd.emit import (
+    I1,
+    I64,
+    Emitter,
+    LanesType,
+    Value,
+    element,
+    lane_count,
+    like,
+    operation,
+)
 
 
 def _common(*kinds: Any) -> Any:
@@ -71,7 +81,7 @@ def splat(emit: Emitter, value: Value, count: Value) -> Any:
     return emit.splat(value.ir, emit.result.count)
 
 
-@operation(lambda count: LanesType(types.int32, count.literal_value))
+@operation(lambda count: LanesType(types.int32, lane_count(count)))
 def lane_numbers(emit: Emitter, count: Value) -> Any:
     """0, 1, 2, ..."""
     return emit.result(list(range(emit.result.count)))
@@ -99,9 +109,12 @@ def reinterpret(emit: Emitter, value: Value, dtype: Value) -> Any:
     return emit.bitcast(value.ir, emit.result)
 
 
+def _is_whole(value: Any) -> bool:
+    return isinstance(getattr(value.type, "element", value.type), ir.IntType)
+
+
 def _extreme(emit: Emitter, sign: str, a: Any, b: Any) -> Any:
-    scalar = getattr(a.type, "element", a.type)
-    compare = emit.icmp_signed if isinstance(scalar, ir.IntType) else emit.fcmp_ordered
+    compare = emit.icmp_signed if _is_whole(a) else emit.fcmp_ordered
     return emit.select(compare(sign, a, b), a, b)
 
 
@@ -150,7 +163,7 @@ def _fold(combine: Callable[[Emitter, Any, Any], Any]) -> Any:
 
 
 # Each reduces a vector by halves, in one fixed order: to a scalar, or to a given number of lanes.
-fold_sum = _fold(lambda emit, a, b: emit.fadd(a, b))
+fold_sum = _fold(lambda emit, a, b: emit.add(a, b) if _is_whole(a) else emit.fadd(a, b))
 fold_min = _fold(lambda emit, a, b: _extreme(emit, "<", a, b))
 fold_max = _fold(lambda emit, a, b: _extreme(emit, ">", a, b))
 

@@ -6,14 +6,24 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from nearkin.engine.simd.emit import I1, I8, I32, I64, Emitter, LanesType, Value, operation
+from nearkin.engine.simd.emit import (
+    I1,
+    I8,
+    I32,
+    I64,
+    Emitter,
+    LanesType,
+    Value,
+    lane_count,
+    operation,
+)
 from nearkin.engine.simd.target import AVX2, AVX512, REGISTER
 
 _POINTER = ir.PointerType()
 
 
 def _lanes_of(array: Any, index: Any, count: Any, *_: Any) -> LanesType:
-    return LanesType(array.dtype, count.literal_value)
+    return LanesType(array.dtype, lane_count(count))
 
 
 def _nothing(*_: Any) -> Any:
