@@ -13,6 +13,7 @@ from nearkin.engine.distance import ARC, COSINE, PLAIN, ROOTLESS, Floats, Metric
 from nearkin.engine.gauge import new_metric, ordinary_metric
 from nearkin.engine.request import NO_FRAMES
 from nearkin.inputs import LARGEST, Names, as_numbers, by_name
+from nearkin.survey import CENTRE_ROWS, Survey, centre_of
 
 EARTH_RADIUS = 6371.0088
 """The Earth's mean radius in kilometres."""
@@ -34,7 +35,7 @@ _KINDS = {
     "chebyshev": _Kind(math.inf, _MINKOWSKI),
     "sqeuclidean": _Kind(2.0, _MINKOWSKI, ROOTLESS),
     "seuclidean": _Kind(2.0, ("V", "boxsize")),
-    "mahalanobis": _Kind(2.0, ("VI",)),
+    "mahalanobis": _Kind(2.0, ("VI", "centre")),
     "cosine": _Kind(2.0, ("w",), COSINE, 2.0),
     "correlation": _Kind(2.0, ("w",), COSINE, 2.0),
     "hamming": _Kind(0.0, ("w",), ROOTLESS),
@@ -50,6 +51,7 @@ _ALIASES = {
 NAMES = (*_KINDS, *_ALIASES)
 """Every accepted metric name."""
 
+_LEARNED = {"seuclidean": "V", "mahalanobis": "VI"}
 _WIDEST_WEIGHT = 1e100
 _LARGEST_MAPPED = 1e300
 """Metrics that do more than subtract need this headroom."""
@@ -57,6 +59,11 @@ _LARGEST_MAPPED = 1e300
 
 class Space:
     """A metric with its checked parameters, for points of one width."""
+
+    estimated: tuple[str, ...] = ()
+    """The options that `fit` has estimated."""
+    rows_fitted: float = 0
+    """How many of the first rows `fit` would read: a change among them can change distances."""
 
     def __init__(self, name: str, p: float, width: int, names: Names | None, **given: Any) -> None:
         self.name = _canonical(name)
@@ -87,19 +94,27 @@ class Space:
         self._periods: Floats | None = None
         self._matrix: Floats | None = None
 
+    @property
+    def to_estimate(self) -> str | None:
+        """The option that the metric needs and has not been given, if there is one."""
+        needed = _LEARNED.get(self.name)
+        return None if needed in self.options else needed
+
     def fit(self, points: NDArray[Any]) -> None:
         """Check the options, and estimate from the (finite) points those that were not given."""
         options, width = self.options, self._width
+        if self.name in _LEARNED and (name := self.to_estimate):
+            options[name] = Survey(name).add(points).estimate()
+            self.estimated, self.rows_fitted = (name,), math.inf
         if self.name == "seuclidean":
-            if "V" not in options:
-                options["V"] = _estimate("V", points)
             self._weights = 1 / _per_column(options["V"], "V", width, zero_allowed=False)
         elif self.name == "mahalanobis":
-            if "VI" not in options:
-                options["VI"] = _estimate("VI", points)
             self._matrix = _square_root(options["VI"], width)
-            sample = np.sort(points[:: len(points) // 256 + 1], axis=0)
-            self._centre = sample[len(sample) // 2].astype(np.float64)
+            if "centre" in options:
+                self._centre = _as_centre(options["centre"], width)
+            else:
+                self._centre = centre_of(points)
+                self.rows_fitted = max(self.rows_fitted, CENTRE_ROWS)
         elif "w" in options:
             self._weights = _per_column(options["w"], "w", width, zero_allowed=True)
         if "boxsize" in options:
@@ -237,6 +252,12 @@ def _per_column(values: Floats, name: str, width: int, zero_allowed: bool) -> Fl
     return values
 
 
+def _as_centre(centre: Floats, width: int) -> Floats:
+    if centre.shape != (width,) or not np.isfinite(centre).all():
+        raise ValueError(f"centre must be one finite point of {width} columns, not {centre}")
+    return centre
+
+
 def _periods(boxsize: Floats, width: int) -> Floats:
     if boxsize.shape not in ((), (width,)):
         raise ValueError(
@@ -245,28 +266,6 @@ def _periods(boxsize: Floats, width: int) -> Floats:
     if not (boxsize >= 0).all():
         raise ValueError(f"boxsize must be positive, or 0 for an open axis, not {boxsize.min()}")
     return np.where(boxsize > 0, boxsize, np.full(width, math.inf))
-
-
-def _estimate(name: str, points: NDArray[Any]) -> Floats:
-    """The sample variances (V) or the inverse of the sample covariance (VI)."""
-    count, width = points.shape
-    if count <= (1 if name == "V" else width):
-        raise ValueError(f"{count} rows are too few to estimate {name} from; pass {name}")
-    values = points - points[0].astype(np.float64)  # A large offset would cost the mean digits.
-    spreads = np.abs(values).max(axis=0)
-    for column in np.flatnonzero((spreads < 1e-40) | (spreads > 1e40))[:1]:
-        fault = f"spreads over {spreads[column]:g}" if spreads[column] else "is constant"
-        raise ValueError(
-            f"column {column} {fault}, so {name} cannot be estimated; drop or rescale it, "
-            f"or pass {name}"
-        )
-    variances = np.asarray(values.var(axis=0, ddof=1))
-    if name == "V":
-        return variances
-    correlations = np.atleast_2d(np.corrcoef(values, rowvar=False))
-    if np.linalg.matrix_rank(correlations) < width:
-        raise ValueError("some columns depend linearly on others; drop them or pass VI")
-    return np.asarray(np.linalg.inv(correlations) / np.sqrt(np.outer(variances, variances)))
 
 
 def _square_root(form: Floats, width: int) -> Floats:
