@@ -91,8 +91,8 @@ def test_added_bytes_are_refused(path):
 
 
 def test_a_newer_format_asks_for_an_upgrade(path):
-    forge(path, b"whatever comes next", version=2)
-    with pytest.raises(ValueError, match=r"version 2.*upgrade"):
+    forge(path, b"whatever comes next", version=3)
+    with pytest.raises(ValueError, match=r"version 3.*upgrade"):
         nearkin.load(path)
 
 

@@ -1,6 +1,7 @@
 """Index and distance: the only doors to the engine."""
 
 import math
+from contextlib import suppress
 from os import PathLike
 from typing import Any, Literal, Self
 
@@ -11,10 +12,15 @@ from nearkin import inputs, stored
 from nearkin.engine import answer
 from nearkin.engine.answer import Question
 from nearkin.engine.distance import Floats, between
-from nearkin.engine.plan import Planner, choose_layout
 from nearkin.engine.request import ALL_ALLOWED, NO_INTS, NO_LIMIT
-from nearkin.engine.threads import Crew
+from nearkin.merge import renumber
 from nearkin.metrics import Space
+from nearkin.parts import search
+from nearkin.parts.built import Built, Recipe
+from nearkin.parts.ledger import Ledger
+from nearkin.parts.part import as_array
+from nearkin.parts.snapshot import Snapshot, fitted
+from nearkin.parts.state import Arrays, Settings, restored, state_of
 from nearkin.progress import Progress, reporting
 from nearkin.results import Hits, Nearest, Neighbors, Node
 
@@ -44,8 +50,7 @@ def distance(
     space = Space(
         metric, p, pair.shape[1], inputs.column_names(a), w=w, V=V, VI=VI, boxsize=boxsize
     )
-    needed = {"seuclidean": "V", "mahalanobis": "VI"}.get(space.name)
-    if needed and needed not in space.options:
+    if needed := space.to_estimate:
         raise ValueError(f"metric {space.name!r} needs {needed}: two points give no estimate")
     inputs.check_range(pair, "the pair (a, b)", space.largest_of(pair), None)
     space.fit(pair)
@@ -54,10 +59,11 @@ def distance(
 
 
 class Index:
-    """Exact nearest-neighbour search over a fixed set of points.
+    """Exact nearest-neighbour search over a set of points, which may change.
 
-    Neighbours come in order of (distance, row number), with the same bits for every algorithm,
-    thread count, batch size and processor. Any number of threads may query one index.
+    Neighbours come in order of (distance, id), with the same bits for every algorithm, thread
+    count, batch size and processor. A row's id is its row number, and `add` continues from there.
+    Any number of threads may query and change one index.
 
     Parameters
     ----------
@@ -77,6 +83,9 @@ class Index:
     w, V, VI, boxsize
         Column weights; variances for "seuclidean"; the inverse covariance for "mahalanobis"
         (both are estimated from the points if left out); the period of each axis.
+    centre
+        For "mahalanobis", a point amid the rows, which shapes only the rounding of distances. By
+        default it is the median of the first rows.
 
     Examples
     --------
@@ -99,41 +108,36 @@ class Index:
         V: ArrayLike | None = None,
         VI: ArrayLike | None = None,
         boxsize: ArrayLike | None = None,
+        centre: ArrayLike | None = None,
     ) -> None:
-        given = inputs.as_points(points)
-        self._shape: tuple[int, int] = given.shape
-        self.columns = inputs.column_names(points)
-        """The column names, if the points came as a frame."""
-        self._space = space = Space(
-            metric, p, self._shape[1], self.columns, w=w, V=V, VI=VI, boxsize=boxsize
-        )
-        self._dtype = stored.own_dtype(given)
+        given, columns = inputs.as_points(points), inputs.column_names(points)
+        count, width = given.shape
+        space = Space(metric, p, width, columns, w=w, V=V, VI=VI, boxsize=boxsize, centre=centre)
         leaf_size = None if leaf_size is None else inputs.as_whole(leaf_size, "leaf_size")
-        n_jobs = inputs.as_jobs(n_jobs)
-        self._settings = {
-            "algorithm": algorithm,
-            "split": split,
-            "leaf_size": leaf_size,
-            "n_jobs": n_jobs,
-        }
-        layout = choose_layout(algorithm, split, leaf_size, self._shape)
-        crew = Crew(n_jobs)
-        # A tree copies the points as it arranges them, so a plain metric needs no copy before that.
-        copy = layout.algorithm != "kd_tree" or not space.is_plain
-        values, ordinary = stored.checked(given, space, self.columns, copy, crew)
-        space.fit(values)
-        store = stored.as_store(values, space, crew)
-        self._unmapped = values if store.values is not values or space.has_frames else None
-        self._planner = Planner(store, stored.metric_for(store, space, ordinary), layout, crew)
+        recipe = Recipe(space, width, columns, algorithm, split, leaf_size, inputs.as_jobs(n_jobs))
+        rows = Built(given, recipe, fit=True)
+        self._hold(fitted(recipe, stored.own_dtype(given), rows, range(count), count))
+
+    def _hold(self, now: Snapshot) -> None:
+        recipe = now.recipe
+        self._ledger, self._width = Ledger(now), recipe.width
+        self.columns = recipe.columns
+        """The column names, if the points came as a frame."""
+        # Until the first change, a small query need not even look at the ledger.
+        is_plain = now.is_plain and not now.is_stale
+        self._unchanged = now.parts[0].planner if is_plain else None
+        self._space, self._first_size = recipe.space, now.size
 
     def __len__(self) -> int:
-        return self._shape[0]
+        return self._ledger.now.size
 
     def __repr__(self) -> str:
-        p = f", p={self._space.p:g}" if self._space.name == "minkowski" else ""
+        now = self._ledger.now
+        space = now.recipe.space
+        p = f", p={space.p:g}" if space.name == "minkowski" else ""
         return (
-            f"<Index of {len(self):,} x {self._shape[1]:,} {self._dtype}, "
-            f"metric={self._space.name!r}{p}, algorithm={self.algorithm!r}>"
+            f"<Index of {now.size:,} x {self._width:,} {now.dtype}, "
+            f"metric={space.name!r}{p}, algorithm={self.algorithm!r}>"
         )
 
     def __sizeof__(self) -> int:
@@ -141,23 +145,57 @@ class Index:
 
     @property
     def shape(self) -> tuple[int, int]:
-        return self._shape
+        return len(self), self._width
 
     @property
     def nbytes(self) -> int:
         """The memory that the index takes."""
-        arrays = {id(array): array for array in (*self._planner.arrays(), self._unmapped)}
-        return sum(array.nbytes for array in arrays.values() if array is not None)
+        arrays = {id(array): array for part in self._ledger.now.parts for array in part.arrays()}
+        return sum(array.nbytes for array in arrays.values())
 
     @property
     def algorithm(self) -> str:
         """The path in use: "kd_tree" or "brute", or "auto" until a query has settled it."""
-        return self._planner.algorithm
+        now = self._ledger.now
+        return now.parts[0].planner.algorithm if now.parts else now.recipe.algorithm
 
     @property
     def points(self) -> NDArray[Any]:
-        """A copy of the points, in row order."""
-        return self._values().astype(self._dtype)
+        """A copy of the points, in order of id."""
+        return self._ledger.now.values().copy()
+
+    @property
+    def ids(self) -> NDArray[np.int64]:
+        """The id of each row of `points`."""
+        return as_array(self._ledger.now.ids()).astype(np.int64)
+
+    @property
+    def next_id(self) -> int:
+        """The id of the next row to be added, which also marks a slot with no neighbour."""
+        return self._ledger.now.next_id
+
+    def add(self, points: ArrayLike) -> NDArray[np.int64]:
+        """Add one point or many, and return their ids. A frame's columns are matched by name.
+
+        >>> index = Index([(0, 0), (3, 4)])
+        >>> index.add([(6, 8), (1, 1)])
+        array([2, 3])
+        """
+        rows = inputs.as_more_points(points, self._width, self.columns)
+        self._unchanged = None
+        return self._ledger.add(rows)
+
+    def remove(self, ids: ArrayLike | set[int]) -> None:
+        """Take out the rows with these ids, or none if any is absent. Other ids stay as they are.
+
+        >>> index = Index([(0, 0), (3, 4), (6, 8)])
+        >>> index.remove(0)
+        >>> index.query((0, 0))
+        Neighbors(distances=array([[5.]]), indices=array([[1]]))
+        """
+        distinct = inputs.as_ids(ids)
+        self._unchanged = None
+        self._ledger.remove(distinct)
 
     def query(
         self,
@@ -167,45 +205,54 @@ class Index:
         max_distance: ArrayLike = math.inf,
         mask: ArrayLike | None = None,
         groups: ArrayLike | None = None,
+        query_groups: ArrayLike | None = None,
         progress: Progress = False,
     ) -> Neighbors:
-        """The k nearest rows to each query: distances and row numbers, both of shape (queries, k).
+        """The k nearest rows to each query: distances and ids, both of shape (queries, k).
 
-        A slot with no neighbour holds distance infinity and row number ``len(index)``.
+        A slot with no neighbour holds distance infinity and `next_id`: ``len(index)`` until
+        a row is removed.
 
         Parameters
         ----------
         queries
             One point or many; a frame's columns are matched by name. None asks about every stored
-            row, with the row itself left out.
+            row, in the order of `ids`, with the row itself left out.
         max_distance
             Leave out rows further than this: one limit, or one for each query.
         mask
             True for each stored row that may be a neighbour.
-        groups
-            With no queries: a label for each row, which then gets no neighbour with its own label.
+        groups, query_groups
+            A label for each row, and one for each query, which then gets no neighbour with its own
+            label. With no queries, `groups` serves for both.
         progress
             True for a bar on standard error, or a function to call with (done, total).
         """
         k = k if type(k) is int and k > 0 else inputs.as_whole(k, "k")
-        if k > (others := self._shape[0] - (queries is None)):
-            rows = "other rows for each row" if queries is None else "rows"
-            raise ValueError(f"k is {k}, but the index has only {others} {rows}; ask for fewer")
-        if mask is groups is None and queries is not None and not progress:
-            if not (is_ready := stored.is_ready(queries, self._space)):
-                queries = inputs.as_queries(queries, self._shape[1], self.columns)
-            if lane := self._planner.lane(len(queries), k):
-                few = queries if is_ready else stored.made_ready(queries, self._space, self.columns)
-                radii = (
-                    NO_LIMIT
-                    if max_distance is _INF
-                    else inputs.as_radii(max_distance, "max_distance", len(few))
-                )
+        if mask is groups is query_groups is None and queries is not None and not progress:
+            planner, space = self._unchanged, self._space
+            if not (is_ready := stored.is_ready(queries, space)):
+                queries = inputs.as_queries(queries, self._width, self.columns)
+            radii = (
+                NO_LIMIT
+                if max_distance is _INF
+                else inputs.as_radii(max_distance, "max_distance", len(queries))
+            )
+            if planner is None:
+                if merged := search.at_once(self._ledger, queries, is_ready, k, radii):
+                    return merged
+            elif k <= self._first_size and (lane := planner.lane(len(queries), k)):
+                few = queries if is_ready else stored.made_ready(queries, space, self.columns)
                 if found := answer.at_once(lane, few, k, radii, ALL_ALLOWED):
                     return _new(Neighbors, found)
-        question = self._ask(queries, max_distance, "max_distance", mask, groups)
-        with reporting(progress, question.total) as tick:
-            return Neighbors(*answer.nearest(self._planner, question, k, tick))
+        now, question = self._ask(
+            queries, max_distance, "max_distance", mask, (groups, query_groups), k
+        )
+        if k > (others := max(now.size - (queries is None), 0)):
+            rows = "other rows for each row" if queries is None else "rows"
+            raise ValueError(f"k is {k}, but the index has only {others} {rows}; ask for fewer")
+        with reporting(progress, question.total, len(now.parts)) as tick:
+            return search.nearest(self._ledger, now, question, k, tick)
 
     def query_radius(
         self,
@@ -214,6 +261,7 @@ class Index:
         *,
         mask: ArrayLike | None = None,
         groups: ArrayLike | None = None,
+        query_groups: ArrayLike | None = None,
         progress: Progress = False,
     ) -> Hits:
         """The rows within `r` of each query, boundary included, nearest first.
@@ -223,9 +271,9 @@ class Index:
         >>> Index([(0, 0), (3, 4), (6, 8)]).query_radius((6, 8), r=5)[0]
         Neighbors(distances=array([0., 5.]), indices=array([2, 1]))
         """
-        question = self._ask(queries, r, "r", mask, groups)
-        with reporting(progress, question.total, passes=2) as tick:
-            return Hits(*answer.within(self._planner, question, tick))
+        now, question = self._ask(queries, r, "r", mask, (groups, query_groups))
+        with reporting(progress, question.total, 2 * len(now.parts)) as tick:
+            return search.within(self._ledger, now, question, tick)
 
     def count(
         self,
@@ -234,6 +282,7 @@ class Index:
         *,
         mask: ArrayLike | None = None,
         groups: ArrayLike | None = None,
+        query_groups: ArrayLike | None = None,
         weights: ArrayLike | None = None,
         progress: Progress = False,
     ) -> NDArray[np.int64]:
@@ -244,10 +293,15 @@ class Index:
         >>> Index([[0], [1], [5]]).count([0], r=2, weights=[10, 20, 40])
         array([30])
         """
-        question = self._ask(queries, r, "r", mask, groups)
-        whole = None if weights is None else inputs.as_weights(weights, len(self))
-        with reporting(progress, question.total) as tick:
-            return answer.count(self._planner, question, tick, whole)
+        now, question = self._ask(queries, r, "r", mask, (groups, query_groups))
+        if (loss := search.loss_in_count(now, question)) and self._ledger.weigh(
+            loss, now
+        ) is not now:
+            now, question = self._ask(queries, r, "r", mask, (groups, query_groups))
+        if weights is not None:
+            weights = inputs.as_weights(weights, now.entries(weights, "weights"))
+        with reporting(progress, question.total, len(now.parts)) as tick:
+            return search.count(self._ledger, now, question, tick, weights)
 
     def pairs(self, r: float) -> NDArray[np.int64]:
         """Each pair of rows (i, j) within `r` of each other, with i < j, in no particular order.
@@ -258,27 +312,31 @@ class Index:
         >>> Index([(0, 0), (3, 4), (9, 9)]).pairs(5)
         array([[0, 1]])
         """
-        return answer.pairs(self._planner, inputs.as_radii(r, "r", 1))
+        radii, now = inputs.as_radii(r, "r", 1), self._ledger.compact()
+        if not now.parts:
+            return np.empty((0, 2), np.int64)
+        pairs = answer.pairs(now.parts[0].planner, radii)
+        if not now.is_plain:
+            renumber(pairs, now.parts[0].ids, now.next_id)
+        return pairs
 
     def nearest(self, point: ArrayLike) -> Nearest:
         """The row nearest to one point, and how many nodes of the kd-tree the search visited.
 
         An index that only ever scans has no nodes, and the count is 0.
         """
-        visited = 0 if self._planner.layout.algorithm == "brute" else len(self.trace(point))
-        found = self.query(self._one_point(point))
-        row = int(found.indices[0, 0])
-        values = (
-            self._planner.some_rows(found.indices[0]).values[0]
-            if self._unmapped is None
-            else self._unmapped[row]
-        )
-        return Nearest(values.astype(self._dtype), row, float(found.distances[0, 0]), visited)
+        if self._ledger.now.recipe.is_textbook:
+            self._ledger.compact()
+        now, question = self._ask(self._one_point(point), _INF, "", None, (None, None), 1)
+        if not now.size:
+            raise ValueError("the index has only 0 rows, so none is nearest; add some first")
+        return search.the_nearest(self._ledger, now, question)
 
     def trace(self, point: ArrayLike) -> NDArray[np.int64]:
         """The nodes that `nearest` visits, in order, as places in the `preorder` list."""
-        question = self._ask(self._one_point(point), math.inf, "", None, None)
-        return self._planner.tree().trace(question.batch(slice(0, 1)))
+        rows, now = self._one_point(point), self._ledger.compact()
+        query = stored.embedded(rows, now.recipe.space, "queries", self.columns, 0, 1)
+        return now.parts[0].planner.tree().trace(query) if now.parts else NO_INTS.copy()
 
     def preorder(self) -> list[Node]:
         """The nodes of the kd-tree, each followed by its left side and then its right.
@@ -286,10 +344,12 @@ class Index:
         >>> [node.point.tolist() for node in Index([[1], [2], [3]], split="cycle").preorder()]
         [[2], [1], [3]]
         """
-        points = self.points
+        now = self._ledger.compact()
+        points, ids = now.values().copy(), as_array(now.ids()).astype(np.int64)
         return [
-            Node(depth, axis, cut, points[rows[0]] if len(rows) == 1 else None, rows, left, right)
-            for depth, axis, cut, rows, left, right in self._planner.tree().preorder()
+            Node(depth, axis, cut, points[rows[0]] if len(rows) == 1 else None, ids[rows], *sides)
+            for part in now.parts
+            for depth, axis, cut, rows, *sides in part.planner.tree().preorder()
         ]
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -298,60 +358,54 @@ class Index:
 
         storage.write(path, "index", *self.state())
 
-    def state(self) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
+    def state(self) -> tuple[Settings, Arrays]:
         """All that defines the index, as plain settings and arrays: what files and pickles hold."""
-        space = self._space
-        settings = {"metric": space.name, "p": space.p, "columns": self.columns, **self._settings}
-        return settings, {"points": self._values().astype(self._dtype, copy=False), **space.options}
+        with suppress(ValueError):  # Rows that give no estimate of V or VI can still be saved.
+            self._ledger.ready(0, 0)
+        return state_of(self._ledger.now)
 
     @classmethod
-    def from_state(cls, settings: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> Self:
+    def from_state(cls, settings: Settings, arrays: Arrays) -> Self:
         """Rebuild an index from its `state`, which is checked like any other input."""
-        settings = settings | arrays
-        columns = settings.pop("columns")
-        index = cls(**settings)
-        if columns is not None and len(columns) != index.shape[1]:
-            raise ValueError(f"{len(columns)} names were given for {index.shape[1]} columns")
-        index.columns = None if columns is None else tuple(map(str, columns))
+        index = cls.__new__(cls)
+        index._hold(restored(settings, arrays, lambda **given: cls(**given)._ledger.now))
         return index
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self.from_state, self.state()
 
-    def _values(self) -> NDArray[Any]:
-        """The points in their stored type, as a view that cannot be written to."""
-        values = (
-            self._planner.by_row().values if self._unmapped is None else self._unmapped
-        ).view()
-        values.flags.writeable = False
-        return values
-
     def _one_point(self, point: ArrayLike) -> NDArray[Any]:
-        rows = inputs.as_queries(point, self._shape[1], self.columns)
+        rows = inputs.as_queries(point, self._width, self.columns)
         if len(rows) != 1:
             raise ValueError(f"expected one point, but got {len(rows)}; use query() for many")
         return rows
 
-    def _ask(self, queries: Any, radius: Any, radius_name: str, mask: Any, groups: Any) -> Question:
-        space, (count, width) = self._space, self._shape
-        if groups is not None and queries is not None:
-            raise ValueError("groups is for a self-query: leave the queries out, or use mask")
-        rows = (
-            self._values() if queries is None else inputs.as_queries(queries, width, self.columns)
-        )
+    def _ask(
+        self, queries: Any, radius: Any, radius_name: str, mask: Any, labels: Any, k: int = 0
+    ) -> tuple[Snapshot, Question]:
+        """The snapshot that is to answer, and the question for it."""
+        groups, query_groups = labels
+        if (query_groups is not None) != (groups is not None and queries is not None):
+            raise ValueError(
+                "groups alone is for a self-query; with queries, give both groups and query_groups"
+            )
+        if queries is None:
+            now = self._ledger.compact()
+            rows = now.values()
+        else:
+            rows = inputs.as_queries(queries, self._width, self.columns)
+            now = self._ledger.ready(len(rows), k)
+        space, n_jobs = now.recipe.space, now.recipe.n_jobs
 
         def batch(run: slice) -> Floats:
-            return stored.embedded(
-                rows[run], space, "queries", self.columns, run.start, self._planner.n_jobs
-            )
+            return stored.embedded(rows[run], space, "queries", self.columns, run.start, n_jobs)
 
-        return Question(
-            len(rows),
-            batch,
-            NO_LIMIT if radius is math.inf else inputs.as_radii(radius, radius_name, len(rows)),
-            ALL_ALLOWED
-            if mask is None
-            else ALL_ALLOWED._replace(flags=inputs.as_mask(mask, count)),
-            0 if queries is None else -1,
-            NO_INTS if groups is None else inputs.as_groups(groups, count),
-        )
+        radii = NO_LIMIT if radius is _INF else inputs.as_radii(radius, radius_name, len(rows))
+        allowed, first_row, codes = ALL_ALLOWED, 0 if queries is None else -1, NO_INTS
+        if mask is not None:
+            allowed = allowed._replace(flags=inputs.as_mask(mask, now.entries(mask, "mask")))
+        if groups is not None:
+            count = now.entries(groups, "groups")
+            codes = inputs.as_groups(groups, count, query_groups, len(rows))
+            first_row = 0 if queries is None else count
+        return now, Question(len(rows), batch, radii, allowed, first_row, codes)

@@ -4,7 +4,7 @@ import math
 import numbers
 import operator
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence, Set
 from typing import Any
 
 import numpy as np
@@ -138,6 +138,38 @@ def as_queries(data: Any, width: int, names: Names | None) -> NDArray[Any]:
     return queries
 
 
+def as_more_points(data: Any, width: int, names: Names | None) -> NDArray[Any]:
+    """One point or many as rows, with named columns in the order of the index's."""
+    given = data if type(data) is np.ndarray else by_name(data, names, "points")
+    points = as_numbers(given, "points")
+    if points.ndim == 1:
+        points = points[None] if len(points) else points.reshape(0, width)
+    if points.ndim != 2 or points.shape[1] != width:
+        raise ValueError(
+            f"points has shape {np.shape(data)}, but the index has "
+            f"{width} column{'s' * (width > 1)}; "
+            f"pass one point of shape ({width},), or an array of shape (rows, {width})"
+        )
+    return points
+
+
+def as_ids(data: Any) -> list[int] | NDArray[np.int64]:
+    """One id or a collection of any shape, as distinct ids in rising order."""
+    if type(data) is int or isinstance(data, np.integer):
+        return [int(data)]
+    if isinstance(data, range):
+        data = np.arange(data.start, data.stop, data.step)
+    ids = np.ravel(list(data) if isinstance(data, Iterator | Set) else data)
+    if ids.dtype == object:
+        ids = np.array(ids.tolist())
+    if ids.size and ids.dtype.kind not in "iu":
+        advice = "; for the rows of a mask, pass index.ids[mask]" if ids.dtype == bool else ""
+        raise TypeError(f"ids must be whole numbers of up to 64 bits, not {ids.dtype}{advice}")
+    if ids.size == 1 or (ids.dtype == np.uint64 and ids.max(initial=0) >= 2**63):
+        return [ids.max().item()]  # No row has so high an id, which is all that will be said.
+    return np.unique(ids.astype(np.int64))
+
+
 def by_name(frame: Any, names: Names | None, what: str) -> Any:
     """A frame's columns, or a pandas row's values, in the order of `names`. All else is kept."""
     given = column_names(frame)
@@ -236,13 +268,25 @@ def as_weights(weights: ArrayLike, count: int) -> NDArray[np.int64]:
     return whole.astype(np.int64)
 
 
-def as_groups(groups: ArrayLike, count: int) -> NDArray[np.int64]:
-    """A number for each row's label. Rows with no label are each a group of their own."""
-    labels = np.fromiter(groups, object) if isinstance(groups, list | tuple) else np.asarray(groups)
+def _as_labels(given: Any, name: str, count: int, owners: str) -> NDArray[Any]:
+    labels = np.fromiter(given, object) if isinstance(given, list | tuple) else np.asarray(given)
     if labels.shape != (count,):
         raise ValueError(
-            f"groups has shape {labels.shape}; give one label for each of {count} rows"
+            f"{name} has shape {labels.shape}; give one label for each of {count} {owners}"
         )
+    return labels
+
+
+def as_groups(
+    groups: ArrayLike, count: int, query_groups: ArrayLike | None = None, queries: int = 0
+) -> NDArray[np.int64]:
+    """A number for each row's label, then each query's. No label makes a group of its own."""
+    labels = _as_labels(groups, "groups", count, "rows")
+    if query_groups is not None:
+        more = _as_labels(query_groups, "query_groups", queries, "queries")
+        # NumPy's common type could make unequal labels equal: 1 and "1", or two long integers.
+        alike = labels.dtype.kind == more.dtype.kind
+        labels = np.concatenate([labels, more], dtype=None if alike else object)
     if labels.dtype.kind in "biu":
         return labels.astype(np.int64)
     if labels.dtype != object:

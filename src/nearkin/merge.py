@@ -15,10 +15,11 @@ from numpy.typing import NDArray
 from nearkin.engine.jit import inline, kernel
 from nearkin.results import Hits, Neighbors
 
-Ids = range | NDArray[np.int64]
-"""The id of each row of a part. An answer that was merged before has ``range(empty)``."""
+Ids = range | NDArray[np.integer[Any]]
+"""The id of each row of a part, in a range of step 1 or an array. An answer that has been merged
+before has ``range(empty)``."""
 
-_NO_TABLE = np.empty(0, np.int64)
+_NO_TABLE = np.empty(0, np.int32)
 _ANY_ID = range(2**63 - 1)
 _MOST_AT_ONCE = 4
 """Each part moves the hits that came before it, so more parts than this are merged by halves."""
@@ -29,7 +30,7 @@ class _Numbering(NamedTuple):
 
     size: int
     first: int
-    table: NDArray[np.int64]
+    table: NDArray[Any]
 
 
 def no_neighbors(queries: int, k: int, empty: int) -> Neighbors:
@@ -39,9 +40,16 @@ def no_neighbors(queries: int, k: int, empty: int) -> Neighbors:
 
 def merge_into(best: Neighbors, found: Neighbors, ids: Ids) -> None:
     """Improve a merged answer, in place, with one more part's answer of any width."""
-    if len(found.indices) != len(best.indices):
-        raise _uneven(len(found.indices), len(best.indices))
-    _merge_nearest(*best, *map(_plain, found), _numbering(ids))
+    (distances, rows), (size, first, table) = found, _numbering(ids)
+    if len(rows) != len(best[1]):
+        raise _uneven(len(rows), len(best[1]))
+    _merge_nearest.given(table.dtype)(*best, _plain(distances), _plain(rows), size, first, table)
+
+
+def renumber(rows: NDArray[np.int64], ids: Ids, empty: int) -> None:
+    """Turn the row numbers of a part's own answer into ids, in place: a merge of that one part."""
+    size, first, table = _numbering(ids)
+    _renumber.given(table.dtype)(rows.ravel(), empty, size, first, table)
 
 
 def merge_neighbors(parts: Iterable[tuple[Neighbors, Ids]], k: int, empty: int) -> Neighbors:
@@ -75,7 +83,9 @@ def merge_hits(parts: Sequence[tuple[Hits, Ids]]) -> Hits:
     ends = offsets[:-1].copy()
     for hits, ids in parts:
         found = Neighbors(_plain(hits.distances), _plain(hits.indices))
-        _merge_hits(merged, offsets, ends, found, _plain(hits.offsets), _numbering(ids))
+        _merge_hits(
+            merged, offsets, ends, found, _plain(hits.offsets), _Numbering(*_numbering(ids))
+        )
     return Hits(offsets, merged.indices, merged.distances)
 
 
@@ -85,13 +95,14 @@ def _uneven(queries: int, expected: int) -> ValueError:
 
 def _plain(array: NDArray[Any]) -> NDArray[Any]:
     """An array that a kernel can take. One that crossed a network may be out of alignment."""
-    return array if array.flags.c_contiguous and array.flags.aligned else array.copy()
+    flags = array.flags
+    return array if flags.c_contiguous and flags.aligned else array.copy()
 
 
-def _numbering(ids: Ids) -> _Numbering:
-    if isinstance(ids, range):
-        return _Numbering(len(ids), ids.start, _NO_TABLE)
-    return _Numbering(len(ids), 0, _plain(ids))
+def _numbering(ids: Ids) -> tuple[int, int, NDArray[Any]]:
+    return (
+        (len(ids), ids.start, _NO_TABLE) if isinstance(ids, range) else (len(ids), 0, _plain(ids))
+    )
 
 
 @inline
@@ -121,8 +132,16 @@ def _weave(old: Neighbors, kept: int, new: Neighbors, taken: int, numbering: _Nu
 
 
 @kernel
-def _merge_nearest(best: Any, ids: Any, distances: Any, rows: Any, numbering: _Numbering) -> None:
-    k = best.shape[1]
+def _renumber(rows: Any, empty: int, size: int, first: int, table: Any) -> None:
+    for at in range(len(rows)):
+        rows[at] = _id_of(_Numbering(size, first, table), rows[at]) if rows[at] < size else empty
+
+
+@kernel
+def _merge_nearest(
+    best: Any, ids: Any, distances: Any, rows: Any, size: int, first: int, table: Any
+) -> None:
+    k, numbering = best.shape[1], _Numbering(size, first, table)
     for query in range(len(best)):
         old, new = Neighbors(best[query], ids[query]), Neighbors(distances[query], rows[query])
         # The n-th new neighbour gets in if it comes before the n-th old one from the end.

@@ -23,7 +23,7 @@ from numpy.typing import NDArray
 
 StrPath = str | os.PathLike[str]
 
-VERSION = 1
+VERSION = 2
 MAGIC = b"\x89NEARKIN"
 _PREAMBLE = struct.Struct("<8sIQ")  # magic, version, length of the JSON header
 _DIGEST_SIZE = hashlib.sha256().digest_size

@@ -12,7 +12,9 @@ from tests.index.programs import ROOT
 DOCS = ROOT / "docs"
 
 
-@pytest.mark.parametrize("page", ["search.md", "metrics.md", "file-format.md", "../README.md"])
+@pytest.mark.parametrize(
+    "page", ["search.md", "changing.md", "metrics.md", "file-format.md", "../README.md"]
+)
 def test_the_examples_of_a_page(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     failed, tried = doctest.testfile(

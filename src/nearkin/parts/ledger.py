@@ -1,0 +1,114 @@
+"""The newest snapshot of an index: changing it, and compacting it when searches would gain."""
+
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.engine.costs import Shape
+from nearkin.parts.snapshot import Snapshot
+
+_BLAMED_ON_REMOVED = 1 / 8
+"""The share of a part's search time that counts as lost to its removed rows. The true share is
+mostly less, but nears 1 where queries fall in the hole that the rows left."""
+_FEW_QUERIES = 8
+"""The loss of a smaller batch is not worth foreseeing: it is timed like any other."""
+_USUAL_HITS = 32
+_LATER_PART = 0.5
+"""The share of its usual time that a part takes when an earlier one has set the limits."""
+
+
+class Ledger:
+    """Readers take `now` with no lock. Writers take turns, and each swaps it whole.
+
+    Compacting is a choice between renting and buying. The time that searches lose to extra parts
+    and removed rows is added up, and once it would have paid for a rebuild, they get one.
+    """
+
+    def __init__(self, now: Snapshot) -> None:
+        self.now = now
+        self._writing = threading.Lock()
+        self._lost_to_parts = self._lost_to_removed = 0.0
+        self._price = 0.0
+        """A rebuild takes at least this long. It is worked out again when the losses pass it."""
+
+    def add(self, points: NDArray[Any]) -> NDArray[np.int64]:
+        with self._writing:
+            first = self.now.next_id
+            ids = np.arange(first, first + len(points), dtype=np.int64)
+            if len(points):
+                self.now = self.now.with_rows(points)
+                # Compacting would not have helped for long: each addition makes a part again.
+                self._lost_to_parts = 0.0
+        return ids
+
+    def remove(self, ids: Sequence[int] | NDArray[np.int64]) -> None:
+        """Take out the rows with these distinct, rising ids."""
+        with self._writing:
+            before = self.now
+            if located := before.locate(ids):
+                self._price = 0.0
+                try:
+                    self.now = before.without(located, ids[0])
+                finally:
+                    if self.now is before:
+                        before.restore(located)
+
+    def compact(self) -> Snapshot:
+        """The rows in a single part."""
+        if (now := self.now).is_compact:
+            return now
+        with self._writing:
+            return self._compact()
+
+    def ready(self, queries: int, k: int) -> Snapshot:
+        """The snapshot for a search of so many queries. One within a radius has k = 0."""
+        now = self.now
+        if now.is_stale:
+            return self.compact()
+        return self.weigh(_foreseen(now, queries, k) if queries > _FEW_QUERIES else 0.0, now)
+
+    def weigh(self, foreseen: float, now: Snapshot) -> Snapshot:
+        """This snapshot or, if losing so many more nanoseconds tips the scale, a compact one."""
+        lost = foreseen + self._lost_to_parts + self._lost_to_removed
+        if lost > self._price and not now.is_compact:
+            self._price = _rebuild_time(now)
+            if lost > self._price and self._writing.acquire(blocking=False):
+                try:
+                    return self._compact()
+                finally:
+                    self._writing.release()
+        return now
+
+    def charge(self, now: Snapshot, in_first: float, in_others: float) -> None:
+        """Note the nanoseconds that a search spent in the first part, and in all the others."""
+        if len(now.parts) > 1:
+            self._lost_to_parts += in_others
+        if now.parts[0].version:
+            self._lost_to_removed += _BLAMED_ON_REMOVED * in_first
+
+    def _compact(self) -> Snapshot:
+        self.now = now = self.now.compacted()
+        self._lost_to_parts = self._lost_to_removed = 0.0
+        return now
+
+
+def _foreseen(now: Snapshot, queries: int, k: int) -> float:
+    """The nanoseconds by which a batch would be slower than in a new index."""
+    if now.is_compact:
+        return 0.0
+    each, wanted = 0.0, min(k or _USUAL_HITS, now.size)
+    for place, part in enumerate(now.parts):
+        shape = Shape(len(part.ids), now.recipe.width)
+        visits = shape.visits(wanted)
+        time = min(shape.walk(wanted, visits), shape.sweep(wanted, visits))
+        each += time * (_LATER_PART if place else _BLAMED_ON_REMOVED * bool(part.version))
+    return queries * each
+
+
+def _rebuild_time(now: Snapshot) -> float:
+    shape = Shape(now.size, now.recipe.width)
+    is_scanned = now.parts[0].planner.algorithm == "brute"
+    return shape.pack() if is_scanned else shape.unpack() + shape.grow()

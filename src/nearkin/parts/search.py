@@ -1,0 +1,173 @@
+"""Putting a question to every part of a snapshot, and merging the answers."""
+
+from collections.abc import Iterator
+from time import perf_counter_ns
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin import stored
+from nearkin.engine import answer, memory
+from nearkin.engine.answer import Question
+from nearkin.engine.distance import Floats
+from nearkin.engine.paths import Tick
+from nearkin.engine.request import ALL_ALLOWED, NO_INTS, NO_LIMIT, Allowed, Ints, sample_of
+from nearkin.merge import merge_hits, merge_into, renumber
+from nearkin.parts.built import Built
+from nearkin.parts.ledger import Ledger
+from nearkin.parts.part import Part, place_of
+from nearkin.parts.snapshot import Snapshot
+from nearkin.parts.tail import Tail
+from nearkin.results import Hits, Nearest, Neighbors
+
+_FEW_QUERIES = 32
+"""Up to so many queries measure every row of the tail. More would repay building it."""
+_SCREENING_A_ROW = 1.5
+"""Nanoseconds."""
+_NO_FLAGS = ALL_ALLOWED.flags
+
+
+def at_once(
+    ledger: Ledger, queries: NDArray[Any], is_ready: bool, k: int, radii: Floats
+) -> Neighbors | None:
+    """`nearest` for a job so small that the calls are most of its cost, if each part takes it."""
+    count, best = len(queries), None
+    if count > _FEW_QUERIES or k > (now := ledger.ready(count, k)).size:
+        return None
+    if not is_ready:
+        queries = stored.made_ready(queries, now.recipe.space, now.recipe.columns)
+    started = in_first = perf_counter_ns()
+    for part in now.parts:
+        rows = part.rows
+        if isinstance(rows, Tail):
+            if best is None:
+                return None
+            rows.improve(best, queries, radii, part)
+            break
+        lane = rows.planner.lane(count, k)
+        limits = radii if best is None else _tightened(radii, best)
+        allowed: Any = _NO_FLAGS, part.removed, part.version
+        found: Any = lane and answer.at_once(lane, queries, k, limits, allowed)
+        if not found:
+            return None
+        if best is None:
+            best = tuple.__new__(Neighbors, found)
+            if radii is not NO_LIMIT or k > part.size or part.ids[-1] >= len(part.ids):
+                renumber(found[1], part.ids, now.next_id)
+            in_first = perf_counter_ns()
+        elif count != 1 or found[1].item(0) < len(part.ids):
+            merge_into(best, found, part.ids)
+    ledger.charge(now, in_first - started, perf_counter_ns() - in_first)
+    return best
+
+
+def nearest(ledger: Ledger, now: Snapshot, question: Question, k: int, tick: Tick) -> Neighbors:
+    if now.is_plain:
+        return Neighbors(*answer.nearest(now.parts[0].planner, question, k, tick))
+    total, best = question.total, None
+    is_direct = total <= _FEW_QUERIES and not len(question.allowed.flags) + len(question.groups)
+    for part, own in _in_turn(ledger, now, question):
+        if best is None:
+            best = Neighbors(*answer.nearest(part.planner, own, k, tick))
+            renumber(best.indices, part.ids, now.next_id)
+        elif isinstance(part.rows, Tail) and is_direct:
+            part.rows.improve(best, own.batch(slice(0, total)), own.radii, part)
+            if tick is not None:
+                tick(total)
+        else:
+            own = own._replace(radii=_tightened(own.radii, best))
+            merge_into(best, Neighbors(*answer.nearest(part.planner, own, k, tick)), part.ids)
+    assert best is not None  # No k is allowed where there are no rows.
+    return best
+
+
+def within(ledger: Ledger, now: Snapshot, question: Question, tick: Tick) -> Hits:
+    if now.is_plain:
+        return Hits(*answer.within(now.parts[0].planner, question, tick))
+    found = []
+    for part, own in _in_turn(ledger, now, question):
+        if len((hits := Hits(*answer.within(part.planner, own, tick))).indices):
+            found.append((hits, part.ids))
+    if not found:
+        return Hits(np.zeros(question.total + 1, np.int64), np.empty(0, np.int64), np.empty(0))
+    if len(found) == 1:
+        hits, ids = found[0]
+        renumber(hits.indices, ids, now.next_id)
+        return hits
+    total = sum(len(hits.indices) for hits, _ in found)
+    advice = "use a smaller radius, or pass the queries in batches"
+    memory.require(answer.BYTES_A_HIT * total, f"merging {total:,} hits", advice)
+    return merge_hits(found)
+
+
+def count(
+    ledger: Ledger, now: Snapshot, question: Question, tick: Tick, weights: Ints | None
+) -> Ints:
+    if now.is_plain:
+        return answer.count(now.parts[0].planner, question, tick, weights)
+    counts = np.zeros(question.total, np.int64)
+    for place, (part, own) in enumerate(_in_turn(ledger, now, question)):
+        shared = None if weights is None else now.share(weights, place)
+        counts += answer.count(part.planner, own, tick, shared)
+    return counts
+
+
+def loss_in_count(now: Snapshot, question: Question) -> float:
+    """The nanoseconds that a large count would lose: among removed rows, it takes no box whole."""
+    if question.total <= _FEW_QUERIES or not (now.parts and now.parts[0].version):
+        return 0.0
+    sample, radii = sample_of(question.total, 8), question.radii
+    queries = np.concatenate([question.batch(slice(at, at + 1)) for at in sample.tolist()])
+    radii = radii[sample] if len(radii) > 1 else radii
+    trial = Question(len(sample), queries.__getitem__, radii, ALL_ALLOWED, -1, NO_INTS)
+    hits = answer.count(now.parts[0].planner, trial, None)
+    return _SCREENING_A_ROW * question.total * float(hits.mean())
+
+
+def the_nearest(ledger: Ledger, now: Snapshot, question: Question) -> Nearest:
+    """The row nearest to a single query, and the nodes visited in the trees of all the parts."""
+    query, visited = question.batch(slice(0, 1)), 0
+    for part in now.parts:
+        is_built = isinstance(part.rows, Built) or now.is_compact
+        if is_built and part.planner.layout.algorithm != "brute":
+            visited += len(part.planner.tree().trace(query))
+    found = nearest(ledger, now, question, 1, None)
+    distance, id_ = found.distances.item(), found.indices.item()
+    home = next(part for part in now.parts if id_ <= part.ids[-1])
+    point = home.rows.some_values(np.array([place_of(id_, home.ids)]))[0]
+    return Nearest(point.astype(now.dtype), id_, distance, visited)
+
+
+def _in_turn(ledger: Ledger, now: Snapshot, question: Question) -> Iterator[tuple[Part, Question]]:
+    """Each part, and the question in terms of its rows. The ledger hears how long they took."""
+    if not now.parts:
+        question.batch(slice(0, question.total))  # Bad queries are refused all the same.
+        return
+    flags, groups, first_row, times = (
+        question.allowed.flags,
+        question.groups,
+        question.first_row,
+        [],
+    )
+    for place, part in enumerate(now.parts):
+        own = question._replace(
+            allowed=Allowed(
+                now.share(flags, place) if len(flags) else flags, part.removed, part.version
+            )
+        )
+        if first_row > 0:  # The queries have groups, after those of the rows.
+            shared = np.concatenate([now.share(groups[:first_row], place), groups[first_row:]])
+            own = own._replace(groups=shared, first_row=len(part.ids))
+        elif len(groups):
+            own = own._replace(groups=now.share(groups, place))
+        started = perf_counter_ns()
+        yield part, own
+        times.append(perf_counter_ns() - started)
+    ledger.charge(now, times[0], sum(times[1:]))
+
+
+def _tightened(radii: Floats, best: Neighbors) -> NDArray[np.float64]:
+    """No row beyond the k-th neighbour so far can matter."""
+    kth = best[0][:, -1]
+    return kth.copy() if radii is NO_LIMIT else np.minimum(kth, radii)

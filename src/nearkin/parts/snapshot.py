@@ -1,0 +1,229 @@
+"""The rows of an index at one moment, and the next snapshot that each change gives.
+
+This is the logarithmic method: each part is several times the size of the next, so there are few
+parts, and a row is built into a larger one only a few times for each size that it passes through.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin import inputs, stored
+from nearkin.engine.request import NO_ROWS
+from nearkin.merge import Ids
+from nearkin.parts.built import Built, Recipe
+from nearkin.parts.part import Part, joined
+from nearkin.parts.tail import Buffer, Tail
+
+_RATIO = 12
+"""A part is this many times the next. More makes fewer parts to search, but more rebuilding."""
+_TAIL_ROWS = 256
+"""The most rows in a buffer. Every query measures them all, but each build has a fixed cost."""
+_TAIL_SHARE = 1 / 48
+"""In a small index, a buffer has room for this share of the rows."""
+_MOST_REMOVED, _MOST_REMOVED_IN_ONE_COLUMN = 1 / 8, 1 / 24
+"""A part is rebuilt when this share of it is removed, to keep memory within twice a new index's.
+An id and a stamp take 8 bytes, which in a single column is most of that allowance."""
+_FLOAT64 = np.dtype(np.float64)
+
+
+@dataclass(slots=True, eq=False)
+class Snapshot:
+    """It never changes, but is not frozen: that would double the time to make one."""
+
+    recipe: Recipe
+    dtype: np.dtype[Any]
+    """The type in which the points are given back."""
+    parts: tuple[Part, ...]
+    """In order of id. Only the last can be a Tail."""
+    size: int
+    next_id: int
+    last_fitted: float
+    """The metric was fitted to the rows up to this id, so a change among them makes it stale."""
+    is_stale: bool = False
+
+    @property
+    def is_compact(self) -> bool:
+        """Whether the rows are held as a new index would hold them."""
+        parts = self.parts
+        return not parts or (len(parts) == 1 and not parts[0].version and not self.is_stale)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether there is one part, whose row numbers are the ids."""
+        return self.size == self.next_id and len(self.parts) == 1
+
+    def values(self) -> NDArray[Any]:
+        """The points in order of id. They may be the index's own, and then cannot be written to."""
+        runs = [part.live_values() for part in self.parts]
+        if len(runs) == 1:
+            return runs[0].astype(self.dtype, copy=False)
+        return _stacked([np.empty((0, self.recipe.width), self.dtype), *runs], self.dtype)
+
+    def ids(self) -> Ids:
+        return joined([part.live_ids() for part in self.parts])
+
+    def entries(self, values: Any, name: str) -> int:
+        """How many entries a mask or the like should have: one for each row, or for each id."""
+        if self.size == self.next_id or not hasattr(values, "__len__"):
+            return self.size
+        if len(values) not in (self.size, self.next_id):
+            raise ValueError(
+                f"{name} has shape ({len(values)},); give one entry for each of {self.size} rows, "
+                f"or for each of the {self.next_id} ids given so far"
+            )
+        return len(values)
+
+    def share(self, entries: NDArray[Any], place: int) -> NDArray[Any]:
+        """Of such entries, one for each row of a part. Those of removed rows mean nothing."""
+        part = self.parts[place]
+        ids = part.ids
+        if len(entries) == self.next_id:
+            return entries[ids.start : ids.stop] if isinstance(ids, range) else entries.take(ids)
+        start = sum(earlier.size for earlier in self.parts[:place])
+        own = np.zeros(len(ids), entries.dtype)
+        own[part.live()] = entries[start : start + part.size]
+        return own
+
+    def compacted(self) -> "Snapshot":
+        """The same rows in one part, with the metric fitted to them."""
+        if self.is_compact:
+            return self
+        if not self.is_stale or not self.size:
+            return replace(self, parts=_rebuilt(self.parts, self.recipe, self.dtype))
+        recipe = self.recipe.unfitted()
+        rows = Built(self.values(), recipe, fit=True, spare=True)
+        return fitted(recipe, self.dtype, rows, self.ids(), self.next_id)
+
+    def with_rows(self, points: NDArray[Any]) -> "Snapshot":
+        """The snapshot that has these rows too, under the next ids."""
+        size, next_id = self.size + len(points), self.next_id + len(points)
+        if size > inputs.MOST_ROWS:
+            raise ValueError(
+                f"{len(points):,} more rows would make {size:,}, but an index holds at most "
+                f"{inputs.MOST_ROWS:,}; split the rows among several indexes"
+            )
+        recipe, space = self.recipe, self.recipe.space
+        # A build checks again, but it would name a fault by its row among the older ones.
+        inputs.check_range(points, "points", space.largest_of(points), recipe.columns)
+        dtype = _widened(self.dtype, points)
+        parts = self._buffering(points, dtype) or self._building(points, dtype)
+        is_stale = self.is_stale or self.next_id <= self.last_fitted
+        return Snapshot(recipe, dtype, parts, size, next_id, self.last_fitted, is_stale)
+
+    def _buffering(self, points: NDArray[Any], dtype: np.dtype[Any]) -> tuple[Part, ...] | None:
+        """The parts with these points in the tail, if they fit there."""
+        parts, recipe = self.parts, self.recipe
+        if parts and isinstance(tail := (last := parts[-1]).rows, Tail):
+            parts, removed, version = parts[:-1], last.removed, last.version
+        elif len(points) <= (room := min(_TAIL_ROWS, 4 + int(self.size * _TAIL_SHARE))):
+            tail, removed, version = Tail(Buffer(room, points, recipe), 0, dtype), NO_ROWS, 0
+        else:
+            return None
+        if tail.count + len(points) > tail.buffer.room:
+            return None
+        ids = range(self.next_id - tail.count, self.next_id + len(points))
+        return (*parts, Part(tail.extended(points, dtype), ids, removed, version))
+
+    def _building(self, points: NDArray[Any], dtype: np.dtype[Any]) -> tuple[Part, ...]:
+        """The parts with these points built into one, along with all that are not far larger."""
+        parts, recipe = self.parts, self.recipe
+        if recipe.space.moves(points):  # The map may refuse them.
+            stored.embedded(points, recipe.space, "points", recipe.columns, 0, recipe.n_jobs)
+        kept, count = len(parts), len(points)
+        for part in reversed(parts):
+            if isinstance(part.rows, Built) and part.size >= _RATIO * count:
+                break
+            kept, count = kept - 1, count + part.size
+        new = points, range(self.next_id, self.next_id + len(points))
+        return parts[:kept] + _rebuilt(parts[kept:], recipe, dtype, new)
+
+    def locate(self, ids: Sequence[int] | NDArray[np.int64]) -> dict[int, Any]:
+        """For distinct rising ids, their rows in each part that has some, by the part's place."""
+        if len(ids) == 1:
+            for place, part in enumerate(self.parts):
+                if (row := part.row_of(ids[0])) is not None:
+                    return {place: [row]}
+            raise self._unknown(ids[0])
+        ids = np.asarray(ids)
+        found, is_known = {}, np.zeros(len(ids), np.bool_)
+        for place, part in enumerate(self.parts):
+            run = slice(ids.searchsorted(part.ids[0]), ids.searchsorted(part.ids[-1], "right"))
+            if run.start < run.stop:
+                found[place], is_known[run] = part.rows_of(ids[run])
+        if not is_known.all():
+            raise self._unknown(ids[is_known.argmin()])
+        return found
+
+    def without(self, located: dict[int, Any], lowest_id: int) -> "Snapshot":
+        """The snapshot that lacks these rows. If it is not put to use, they must be restored."""
+        recipe, dtype, size = self.recipe, self.dtype, self.size
+        share = _MOST_REMOVED if recipe.width > 1 else _MOST_REMOVED_IN_ONE_COLUMN
+        parts: tuple[Part, ...] = ()
+        for place, part in enumerate(self.parts):
+            if place in located:
+                part = part.without(located[place])
+                size -= len(located[place])
+                is_sparse = part.version > share * len(part.ids)
+                if not part.size or (is_sparse and isinstance(part.rows, Built)):
+                    parts += _rebuilt([part], recipe, dtype)
+                    continue
+            parts += (part,)
+        is_stale = self.is_stale or lowest_id <= self.last_fitted
+        return Snapshot(recipe, dtype, parts, size, self.next_id, self.last_fitted, is_stale)
+
+    def restore(self, located: dict[int, Any]) -> None:
+        """Clear the stamps that `without` left on the rows of this snapshot."""
+        for place, rows in located.items():
+            if self.parts[place].version:
+                self.parts[place].removed[rows] = 0
+
+    def _unknown(self, id_: int) -> ValueError:
+        if 0 <= id_ < self.next_id:
+            cause = "it has been removed already"
+        else:
+            cause = f"the ids given so far run from 0 to {self.next_id - 1}"
+        return ValueError(f"there is no row with id {id_}: {cause}. Nothing was removed")
+
+
+def fitted(recipe: Recipe, dtype: np.dtype[Any], rows: Built, ids: Ids, next_id: int) -> Snapshot:
+    """A snapshot of one part, to which the recipe's metric has just been fitted."""
+    read = recipe.space.rows_fitted
+    last = -1 if not read else int(ids[int(read) - 1]) if read <= len(ids) else math.inf
+    return Snapshot(recipe, dtype, (Part(rows, ids, NO_ROWS, 0),), len(ids), next_id, last)
+
+
+def _rebuilt(
+    parts: Sequence[Part], recipe: Recipe, dtype: np.dtype[Any], *more: tuple[NDArray[Any], Ids]
+) -> tuple[Part, ...]:
+    """One part of all the live rows and any more, unless there are none."""
+    runs = [(part.live_values(), part.live_ids()) for part in parts if part.size] + list(more)
+    if not runs:
+        return ()
+    values, ids = zip(*runs, strict=True)
+    points = _stacked(values, dtype)
+    del runs, values  # These copies need not outlast the build.
+    return (Part(Built(points, recipe, spare=True), joined(ids), NO_ROWS, 0),)
+
+
+def _stacked(runs: Sequence[NDArray[Any]], dtype: np.dtype[Any]) -> NDArray[Any]:
+    out = np.empty((sum(map(len, runs)), runs[0].shape[1]), dtype)
+    return np.concatenate(runs, out=out, casting="unsafe")
+
+
+def _widened(dtype: np.dtype[Any], points: NDArray[Any]) -> np.dtype[Any]:
+    """A type that holds these points exactly, and all that `dtype` does: if it can, `dtype`."""
+    if dtype is _FLOAT64:
+        return dtype
+    own = stored.own_dtype(points)
+    if own == dtype:
+        return dtype
+    if own.kind != "f" or dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            if np.array_equal(points.astype(dtype), points):
+                return dtype
+    return np.promote_types(dtype, own)
