@@ -67,6 +67,8 @@ __all__ = list(_HOMES)
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
+        if name in ("distributed", "spatial"):
+            return import_module(f"nearkin.{name}")
         if name not in _HOMES:
             raise AttributeError(f"module 'nearkin' has no attribute {name!r}")
         globals()[name] = value = getattr(import_module(f"nearkin.{_HOMES[name]}"), name)
