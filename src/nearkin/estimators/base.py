@@ -29,13 +29,13 @@ class Fitted(NeighborsBase):
     _voters: Voters
     _fallback: Fallback | None
 
-    def _fit(self, X: Any, y: Any = None) -> Any:
+    def _fit(self, X: Any, y: Any = None, **about_y: Any) -> Any:
         if isinstance(X, NeighborsBase):
             X = X._fit_X
         if not isinstance(X, _TREES):
             X = self._validate(X, reset=True)
         size = X.data.shape[0] if isinstance(X, _TREES) else X.shape[0]
-        self._fit_targets(y, size)
+        self._fit_targets(y, size, **about_y)
 
         # scikit-learn's own estimator judges the parameters and raises its usual errors. It needs
         # only enough rows to choose the `_fit_method` that it would for all.
@@ -55,7 +55,7 @@ class Fitted(NeighborsBase):
             self._voters = self._enrol(X, options)
         return self
 
-    def _fit_targets(self, y: Any, size: int) -> None:
+    def _fit_targets(self, y: Any, size: int, **more: Any) -> None:
         """Check and keep `y`, in an estimator that has one."""
 
     def _enrol(self, X: Any, options: dict[str, Any]) -> Voters:

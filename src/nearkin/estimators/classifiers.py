@@ -15,7 +15,7 @@ from nearkin.learn import Labels, Weights
 
 
 class _Classifier(Voting):
-    def _fit_targets(self, y: Any, size: int) -> None:
+    def _read_targets(self, y: Any, size: int) -> list[Any]:
         y = self._checked_y(y, size, dtype=None, ensure_all_finite=False)
         if y.shape[1:] == (1,):
             warnings.warn(
@@ -23,15 +23,24 @@ class _Classifier(Voting):
                 DataConversionWarning,
                 stacklevel=2,
             )
-        self._targets = [Labels(column) for column in y.reshape(size, -1).T]
-        for labels in self._targets:
+        targets = [Labels(column) for column in y.reshape(size, -1).T]
+        for labels in targets:
             _check_classes(labels.classes)
+        return targets
+
+    def _take_targets(self, targets: list[Any], classes: Any = None) -> None:
+        if classes is not None:
+            each = classes if len(targets) > 1 else [classes]
+            if len(each) != len(targets):
+                raise ValueError(f"classes has {len(each)} lists; y has {len(targets)} outputs")
+            targets = list(map(_declare, targets, each))
+        self._targets = targets
         self.outputs_2d_ = len(self._targets) > 1
         self.classes_ = self._each([labels.classes for labels in self._targets])
 
     @property
     def _y(self) -> Any:
-        return self._columns([labels.codes for labels in self._targets])
+        return self._columns([labels.places for labels in self._targets])
 
     def _each(self, results: list[Any]) -> Any:
         return results if self.outputs_2d_ else results[0]
@@ -77,6 +86,20 @@ class _Classifier(Voting):
         predicted = self.predict(X)
         right = (predicted == y.reshape(predicted.shape)).reshape(len(y), -1).all(axis=1)
         return float(np.average(right, weights=sample_weight))
+
+
+def _declare(labels: Labels, classes: Any) -> Labels:
+    """The labels with all of `classes`, which must hold those that they have."""
+    listed = as_given(list(classes) if isinstance(classes, set) else classes)
+    if listed.ndim != 1:
+        raise ValueError(f"classes has shape {listed.shape}; expected a list of labels")
+    _check_classes(listed)
+    if unlisted := set(labels.classes.tolist()) - set(listed.tolist()):
+        raise ValueError(
+            f"classes lacks {unlisted}, from y or an earlier call; list every class, or leave "
+            "classes out to have new ones taken as they come"
+        )
+    return labels.with_classes(listed)
 
 
 def _check_classes(classes: Any) -> None:
@@ -157,15 +180,26 @@ class KNeighborsClassifier(_Classifier, NearestVoting, neighbors.KNeighborsClass
         at most 10 count copies of the rows, so they also fill that many of the k places.
         """
         super().fit(X, y)
-        weights = self._weigh(sample_weight)
-        if self.class_weight is not None:
-            given, outputs = self.class_weight, len(self._targets)
-            each = given if isinstance(given, list) else [given] * outputs
-            if len(each) != outputs:
-                raise ValueError(f"class_weight has {len(each)} items; y has {outputs} outputs")
-            for labels, class_weight in zip(self._targets, each, strict=True):
-                labels.class_weights = _class_weights(class_weight, labels, weights)
+        self._weigh(sample_weight)
         return self
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Add rows, with the result of a `fit` on all so far. A call that fails changes nothing.
+
+        New classes are taken as they come. `classes` may list them all in advance (a list for each
+        of several outputs), which fixes the columns of `predict_proba`. Rows that come without
+        `sample_weight` weigh 1.
+        """
+        return self._partial_fit(X, y, sample_weight, classes=classes)
+
+    def _take_targets(self, targets: list[Any], classes: Any = None) -> None:
+        super()._take_targets(targets, classes)
+        given = self.class_weight
+        each = given if isinstance(given, list) else [given] * len(targets)
+        if len(each) != len(targets):
+            raise ValueError(f"class_weight has {len(each)} items; y has {len(targets)} outputs")
+        for labels, class_weight in zip(self._targets, each, strict=True):
+            labels.class_weights = _class_weights(class_weight, labels)
 
     def _label(self, output: int, winners: Any) -> Any:
         raise _no_votes(np.flatnonzero(winners < 0))
@@ -182,10 +216,9 @@ def _no_votes(rows: Any) -> ValueError:
     )
 
 
-def _class_weights(class_weight: Any, labels: Labels, sample_weight: Any) -> Any:
-    if class_weight == "balanced":
-        sizes = np.bincount(labels.codes, sample_weight)
-        return np.divide(sizes.mean(), sizes, out=np.zeros(len(sizes)), where=sizes > 0)
+def _class_weights(class_weight: Any, labels: Labels) -> Any:
+    if class_weight is None or class_weight == "balanced":
+        return class_weight
     classes = labels.classes.tolist()
     unknown = class_weight.keys() - set(classes)
     # A fold may lack a class; a misspelt one shows as a class that has no weight.

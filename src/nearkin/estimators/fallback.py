@@ -3,6 +3,8 @@
 from typing import Any
 
 import numpy as np
+from scipy import sparse
+from sklearn import clone
 
 from nearkin.results import Hits, Neighbors
 
@@ -54,6 +56,14 @@ class Fallback:
     def points(self) -> Any:
         points = self.estimator._fit_X
         return points if hasattr(points, "dtype") else np.asarray(points)  # a tree's memory view
+
+    def add(self, points: Any) -> None:
+        """scikit-learn's searches cannot grow, so this one is fitted again."""
+        if sparse.issparse(self.points):
+            rows = sparse.vstack([self.points, sparse.csr_array(points)], "csr")
+        else:
+            rows = np.vstack([self.points, points.toarray() if sparse.issparse(points) else points])
+        self.estimator = clone(self.estimator).fit(rows)
 
     def query(self, queries: Any, k: int) -> Neighbors:
         if self.estimator.metric == "precomputed" and hasattr(queries, "indptr"):

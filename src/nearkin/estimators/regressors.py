@@ -13,12 +13,16 @@ from nearkin.learn import Values, Weights
 class _Regressor(Voting):
     _no_votes: ClassVar[str]
 
-    def _fit_targets(self, y: Any, size: int) -> None:
+    def _fit_targets(self, y: Any, size: int, **more: Any) -> None:
+        y = None if y is None else as_given(y)
+        super()._fit_targets(y, size)
+        self._flat = np.ndim(y) == 1
+
+    def _read_targets(self, y: Any, size: int) -> list[Any]:
         if (dtype := as_given(y).dtype).kind in "Mm":
             raise ValueError(f"y holds {dtype} values; convert them to numbers, such as days")
         y = self._checked_y(y, size, dtype=np.float64)
-        self._targets = [Values(column) for column in y.reshape(size, -1).T]
-        self._flat = y.ndim == 1
+        return [Values(column) for column in y.reshape(size, -1).T]
 
     @property
     def _y(self) -> Any:
@@ -36,6 +40,13 @@ class _Regressor(Voting):
         super().fit(X, y)
         self._weigh(sample_weight)
         return self
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Add rows, with the result of a `fit` on all so far. A call that fails changes nothing.
+
+        Rows that come without `sample_weight` weigh 1.
+        """
+        return self._partial_fit(X, y, sample_weight)
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """The weighted mean of each row's neighbours; with None, of each training row's.

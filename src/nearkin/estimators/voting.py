@@ -1,15 +1,15 @@
 """What classifiers and regressors share: weights, targets and polls."""
 
-from typing import Any
+import copy
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 from sklearn.utils._param_validation import StrOptions
-from sklearn.utils.validation import _check_sample_weight
 
 from nearkin.estimators.base import Fitted, Nearest, Within
-from nearkin.learn import WEIGHTINGS, Poll, Voters
+from nearkin.learn import WEIGHTINGS, Outgrown, Poll, Voters
 
 WEIGHTS = {"weights": [StrOptions(set(WEIGHTINGS)), callable, None]}
 TIES = {"ties": [StrOptions({"fair", "first"})]}
@@ -28,39 +28,74 @@ class Voting(Fitted):
 
     def _count(self, X: Any, method: str) -> list[Any]:
         """Call a method of each target on one poll."""
-        poll = self._poll(X)
-        if len(self._targets) > 1:
-            poll = poll.keep()
-        k = self.n_neighbors
-        return [getattr(target, method)(poll, k, self.weights) for target in self._targets]
+        poll, k = self._poll(X), self.n_neighbors
+        try:
+            poll = poll.keep() if len(self._targets) > 1 else poll
+            return [getattr(target, method)(poll, k, self.weights) for target in self._targets]
+        except Outgrown:
+            self._voters = self._voters.afresh(self.ties)
+            return self._count(X, method)
 
     def _current_voters(self) -> Voters:
         """The voters, also if `set_params` has changed the rule for ties since the fit."""
-        voters = self._voters.with_ties(self.ties)
-        if voters is not self._voters:
-            self._voters = voters
-        return voters
+        if self._voters.fair != (self.ties == "fair"):
+            self._voters = self._voters.afresh(self.ties)
+        return self._voters
+
+    def _partial_fit(self, X: Any, y: Any, sample_weight: Any, **more: Any) -> Self:
+        """Work on a copy, so that a failure changes nothing. The voters, shared, grow last."""
+        if self.metric == "precomputed":
+            raise ValueError("partial_fit needs points; with metric='precomputed', call fit again")
+        draft = copy.copy(self)
+        if "_voters" not in vars(self):
+            draft._validate_params()
+            draft._fit(X, y, **more)
+            draft._weigh(sample_weight)
+        else:
+            if X is None:
+                raise ValueError("X is None; give partial_fit the rows to add")
+            X = self._queries(X)
+            targets = self._read_targets(y, size := X.shape[0])
+            if len(targets) != len(self._targets):
+                raise ValueError(
+                    f"y has {len(targets)} outputs, but earlier rows had {len(self._targets)}"
+                )
+            pairs = zip(self._targets, targets, strict=True)
+            draft._take_targets([old.extended(new) for old, new in pairs], **more)
+            self._voters.add(X, _checked_weights(sample_weight, size))
+            draft.n_samples_fit_ += size
+        self.__dict__.update(vars(draft))
+        return self
+
+    def _read_targets(self, y: Any, size: int) -> list[Any]:
+        """A checked target for each column of `y`."""
+        raise NotImplementedError
+
+    def _take_targets(self, targets: list[Any]) -> None:
+        """Keep the targets, and what follows from them."""
+        self._targets = targets
+
+    def _fit_targets(self, y: Any, size: int, **more: Any) -> None:
+        self._take_targets(self._read_targets(y, size), **more)
 
     def _checked_y(self, y: Any, size: int, **checks: Any) -> Any:
         if y is None:
             name = type(self).__name__
             raise ValueError(f"This {name} requires y to be passed, but the target y is None.")
-        y = check_array(as_given(y), ensure_2d=False, input_name="y", estimator=self, **checks)
+        y = as_given(y)
+        if not (y.shape == (size,) and y.dtype.kind in "biuf" and np.isfinite(y).all()):
+            y = check_array(y, ensure_2d=False, input_name="y", estimator=self, **checks)
         if len(y) != size:
             raise ValueError(
                 f"Found input variables with inconsistent numbers of samples: [{size}, {len(y)}]"
             )
         return y
 
-    def _weigh(self, sample_weight: Any) -> Any:
-        if sample_weight is None:
-            return None
-        rows = np.empty(self.n_samples_fit_)
-        weights = _check_sample_weight(sample_weight, rows, ensure_non_negative=True)
-        if not weights.any():
-            raise ValueError("every sample_weight is zero; at least one row needs a weight")
-        self._voters.weigh(weights)
-        return weights
+    def _weigh(self, sample_weight: Any) -> None:
+        if (weights := _checked_weights(sample_weight, self.n_samples_fit_)) is not None:
+            if not weights.any():
+                raise ValueError("every sample_weight is zero; at least one row needs a weight")
+            self._voters.weigh(weights)
 
 
 class NearestVoting(Voting, Nearest):
@@ -85,6 +120,17 @@ class WithinVoting(Voting, Within):
     def _poll(self, X: Any) -> Poll:
         X = self._queries(X)
         return self._current_voters().poll_within(X, self.radius, not callable(self.weights))
+
+
+def _checked_weights(sample_weight: Any, size: int) -> Any:
+    if sample_weight is None:
+        return None
+    weights = np.asarray(sample_weight, np.float64)
+    if weights.shape not in ((), (size,)):
+        raise ValueError(f"sample_weight.shape == {weights.shape}, expected {(size,)}")
+    if (wrong := weights[~((weights >= 0) & (weights < np.inf))]).size:
+        raise ValueError(f"sample_weight holds {wrong[0]}; expected finite weights of 0 or more")
+    return np.full(size, weights)
 
 
 def as_given(y: Any) -> Any:

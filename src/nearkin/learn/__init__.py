@@ -5,12 +5,14 @@
 """
 
 from nearkin.learn.poll import WEIGHTINGS, Poll, Weights
+from nearkin.learn.searches import Search
 from nearkin.learn.targets import Labels, Target, Values, score_grid
-from nearkin.learn.voters import Search, Voters
+from nearkin.learn.voters import Outgrown, Voters
 
 __all__ = [
     "WEIGHTINGS",
     "Labels",
+    "Outgrown",
     "Poll",
     "Search",
     "Target",

@@ -80,13 +80,18 @@ class Moments(NamedTuple):
 
 
 class Classes(NamedTuple):
-    """How many training rows each class has, as each query sees it."""
+    """The classes, as each query sees them."""
 
     sizes: Floats
+    """How many training rows each has."""
     groups: Ints
     """The group left out for each query; empty if there is none."""
     members: Tally
     """The classes within each group."""
+    factors: Floats
+    """The weight of each class's votes."""
+    ranks: Ints
+    """The place of each class in the results; empty if that is its own number."""
 
 
 class Scratch(NamedTuple):
@@ -116,6 +121,11 @@ def _one_signature(function: Callable[..., Any]) -> Callable[..., Any]:
 @inline
 def _or_one(numbers: Floats, at: int) -> float:
     return numbers[at] if len(numbers) else 1.0
+
+
+@inline
+def _rank(classes: Classes, label: int) -> int:
+    return classes.ranks[label] if len(classes.ranks) and label >= 0 else label
 
 
 @inline
@@ -222,7 +232,8 @@ def elect(
     votes, lengths = scratch.sums[0], scratch.sums[1]
     seen_by, seen = scratch.seen[0], scratch.seen[1]
     many = len(votes) > _FEW_CLASSES
-    plain = len(tally.offsets) == len(tally.votes) == 0 and rule.weighting < TRIANGULAR
+    plain = len(tally.offsets) == len(tally.votes) == len(classes.factors) == 0
+    plain &= rule.weighting < TRIANGULAR
     for label in range(0 if many else len(votes)):
         seen[label] = label
     for query in range(len(winners)):
@@ -230,6 +241,7 @@ def elect(
         start = lists.offsets[query]
         only = _only_label(lists, start, seats.stop, tally) if plain else -1
         if only >= 0:
+            only = _rank(classes, only)
             winners[query], shares[query, only if shares.shape[1] > 1 else 0] = only, 1.0
             continue
         alone = seats.stop == start + 1 and _weight(lists, rule, seats, start) > 0
@@ -250,6 +262,7 @@ def elect(
             cast = 0.0  # whole numbers, unless rows are weighted: the labels' order cannot show
             for cell in range(first, stop):
                 label, vote = tally.labels[cell], _or_one(tally.votes, cell)
+                vote *= _or_one(classes.factors, label)
                 cast += vote
                 votes[label] += weight * vote
                 if many:
@@ -269,12 +282,12 @@ def elect(
             winner = _break_tie(seen, n_seen, votes, most, lengths, rule.fair, classes, query)
             if rule.fair or votes[winner] < most:
                 winning = np.nextafter(winning, 2.0)
-        winners[query] = winner
+        winners[query] = winner = _rank(classes, winner)
 
         for i in range(n_seen):
             label = seen[i]
             if shares.shape[1] > 1 and votes[label] > 0:
-                shares[query, label] = votes[label] / total
+                shares[query, _rank(classes, label)] = votes[label] / total
             votes[label], lengths[label] = 0.0, 0.0
         shares[query, max(winner, 0) if shares.shape[1] > 1 else 0] = winning
 
@@ -330,7 +343,8 @@ def _break_tie(
             for cell in range(first, stop):
                 if classes.members.labels[cell] == label:
                     size -= _or_one(classes.members.votes, cell)
-        if winner < 0 or size > largest or (size == largest and label < winner):
+        earlier = _rank(classes, label) < _rank(classes, winner)
+        if winner < 0 or size > largest * (1 + TIE) or (earlier and size >= largest * (1 - TIE)):
             winner, largest = label, size
     return winner
 

@@ -36,6 +36,19 @@ def encode(labels: Any) -> tuple[NDArray[Any], Ints]:
     return classes, places.take(numbers)
 
 
+def merged_labels(old: NDArray[Any], new: NDArray[Any]) -> tuple[NDArray[Any], Ints, Ints]:
+    """The union of two sets of labels that are each in order, and the places of both in it."""
+    kinds = {old.dtype.kind, new.dtype.kind}
+    if len(kinds) == 1 and "O" not in kinds:
+        places = old.searchsorted(new)
+        if (old.take(places, mode="clip") == new).all():
+            return old, np.arange(len(old)), places
+    # NumPy would spell out numbers that meet text.
+    alike = len(kinds) == 1 or kinds <= set("biuf")
+    classes, places = encode(np.concatenate([old, new], dtype=None if alike else object))
+    return classes, places[: len(old)], places[len(old) :]
+
+
 def _encode_objects(labels: list[Any]) -> tuple[NDArray[Any], Ints]:
     distinct = set(labels)
     try:

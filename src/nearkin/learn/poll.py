@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.learn.counting import GIVEN, TIE, Floats, Ints, Lists, Rule, add_up
+from nearkin.learn.growth import extended
 
 WEIGHTINGS = ("uniform", "distance", "inverse_square", "triangular", "gaussian")
 """The named weightings, in the order of the kernels' numbers for them."""
@@ -38,6 +39,8 @@ class Roll:
     that stands for others too, a list names their canceller just before that voter."""
     copies: bool = False
     """Whether the weights count copies of the rows, so that a row takes w places."""
+    origin: object = field(default_factory=object, init=False)
+    """Rolls share this only if one is the other, extended."""
 
     @property
     def rows(self) -> int:
@@ -51,6 +54,22 @@ class Roll:
     def places(self) -> Floats:
         return self.total(self.row_places)
 
+    def extended(self, more: "Roll") -> "Roll":
+        """This roll and then `more`, whose rows are each a voter, and are weighted as these are."""
+        voters, weights = self.voters, self.weights
+        if voters is not None:
+            voters = extended(voters, np.arange(self.size, self.size + more.size))
+        if weights is not None:
+            weights = extended(weights, more.weights)
+        roll = Roll(self.size + more.size, weights, voters, copies=self.copies)
+        vars(roll).update(origin=self.origin, places=followed(self.places, more.places, more.size))
+        return roll
+
+    def after(self, rows: int) -> "Roll":
+        """The rows that have been added since there were so many."""
+        weights = None if self.weights is None else self.weights[rows:]
+        return Roll(self.rows - rows, weights, copies=self.copies)
+
     def total(self, terms: Floats | None) -> Floats:
         """Each voter's sum of a number per row, where None stands for all ones."""
         if self.voters is None:
@@ -59,6 +78,11 @@ class Roll:
         if self.cancellers is not None:
             totals -= sum_by(self.cancellers, terms, self.size)
         return totals
+
+
+def followed(numbers: Floats, more: Floats, count: int, usual: float = 1.0) -> Floats:
+    """`numbers` and then `count` more, where an empty array stands for all `usual`."""
+    return extended(numbers, more if len(more) else np.full(count, usual)) if len(numbers) else ONES
 
 
 def sum_by(groups: Ints, terms: Floats | None, size: int) -> Floats:

@@ -1,15 +1,17 @@
 """What the training rows say, classes or numbers, and the predictions that a poll makes of it."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Literal, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from nearkin.learn.counting import Classes, Floats, Ints, Moments, Scratch, Tally, average, elect
-from nearkin.learn.distinct import encode
-from nearkin.learn.poll import NO_INTS, ONES, Batch, Poll, Roll, Weights, sum_by
+from nearkin.learn.distinct import encode, merged_labels
+from nearkin.learn.growth import extended
+from nearkin.learn.poll import NO_INTS, ONES, Batch, Poll, Roll, Weights, followed, sum_by
 
 Table = TypeVar("Table")
 
@@ -35,13 +37,26 @@ class Target(ABC, Generic[Table]):
     def _pool(self, roll: Roll) -> Table:
         """Sum up what each voter's rows say."""
 
+    @abstractmethod
+    def _extend(self, table: Table, first: int, more: Roll) -> Table:
+        """The table with a voter for each of the rows from `first` on, whose roll is `more`."""
+
     def _table(self, roll: Roll, size: int) -> Table:
         pooled = self._pooled
         if pooled is None or pooled[0] is not roll:
             if size != roll.rows:
                 raise ValueError(f"the target has {size} rows, but the voters have {roll.rows}")
-            pooled = self._pooled = roll, self._pool(roll)
+            if pooled is not None and pooled[0].origin is roll.origin:
+                table = self._extend(pooled[1], pooled[0].rows, roll.after(pooled[0].rows))
+            else:
+                table = self._pool(roll)
+            pooled = self._pooled = roll, table
         return pooled[1]
+
+    def _copy(self) -> Self:
+        twin = copy.copy(self)
+        twin._pooled = self._pooled
+        return twin
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_pooled"}
@@ -50,16 +65,38 @@ class Target(ABC, Generic[Table]):
 class Labels(Target[tuple[Tally, Floats, Tally]]):
     """The class of each training row."""
 
-    class_weights: Floats | None = None
-    """A factor on the votes for each class. Set it before the first count."""
+    class_weights: Floats | Literal["balanced"] | None = None
+    """A factor on the votes for each class, or one that gives all classes the same total."""
+    _ranks: Ints = NO_INTS
+    """The place in `classes` of each code, if they differ. So a new class changes no row's code."""
 
     def __init__(self, labels: ArrayLike) -> None:
         self.classes, self.codes = encode(labels)
 
     @property
-    def sizes(self) -> Ints:
-        """The number of rows in each class."""
-        return np.bincount(self.codes)
+    def places(self) -> Ints:
+        """The place in `classes` of each row's class."""
+        return self._ranks.take(self.codes) if len(self._ranks) else self.codes
+
+    def extended(self, more: "Labels") -> "Labels":
+        """These rows and then those of `more`, with the classes of both."""
+        twin = self._copy()
+        twin.classes, old, new = merged_labels(self.classes, more.classes)
+        if len(twin.classes) > len(self.classes):
+            known = old.take(self._ranks) if len(self._ranks) else old
+            twin._ranks = np.concatenate([known, np.delete(np.arange(len(twin.classes)), old)])
+        if len(twin._ranks):
+            codes = np.empty_like(twin._ranks)
+            codes[twin._ranks] = np.arange(len(codes))
+            new = codes.take(new)
+        twin.codes = extended(self.codes, new.take(more.places))
+        return twin
+
+    def with_classes(self, classes: ArrayLike) -> "Labels":
+        """These rows, with further classes that none of them need have."""
+        unused = Labels(classes)
+        unused.codes = NO_INTS
+        return self.extended(unused)
 
     def vote(
         self, poll: Poll, k: int | None = None, weights: Weights = None
@@ -84,18 +121,21 @@ class Labels(Target[tuple[Tally, Floats, Tally]]):
 
     def errors(self, poll: Poll, k: int | None = None, weights: Weights = None) -> Floats:
         misses = self.shares(poll, k, weights)
-        misses[np.arange(poll.size), self.codes[_rows(poll)]] -= 1
+        misses[np.arange(poll.size), self.places[_rows(poll)]] -= 1
         return np.einsum("ij,ij->i", misses, misses)  # type: ignore[no-any-return]
 
     def score(self, poll: Poll, k: int | None = None, weights: Weights = None) -> float:
-        truth = self.codes[_rows(poll)]
-        right = self.predict(poll, k, weights) == truth
+        right = self.predict(poll, k, weights) == self.places[_rows(poll)]
         if self.class_weights is None:
             return _mean(right, poll)
         # Plain accuracy would favour the settings that undo the class weights.
-        return _mean(right * self.class_weights[truth], poll) / _mean(
-            self.class_weights[truth], poll
-        )
+        factors = self._factors(self._table(poll.roll, len(self.codes))[1])[self.codes[_rows(poll)]]
+        return _mean(right * factors, poll) / _mean(factors, poll)
+
+    def _factors(self, sizes: Floats) -> Floats:
+        if isinstance(given := self.class_weights, str):
+            return np.divide(sizes.mean(), sizes, out=np.zeros(len(sizes)), where=sizes > 0)
+        return ONES if given is None else given.take(self._ranks) if len(self._ranks) else given
 
     def _elect(self, poll: Poll, k: int | None, weights: Weights, columns: int) -> list[Any]:
         tally, sizes, members = self._table(poll.roll, len(self.codes))
@@ -106,7 +146,7 @@ class Labels(Target[tuple[Tally, Floats, Tally]]):
                 groups = poll.roll.groups[groups]
             size, rule = len(batch.lists.offsets) - 1, poll.rule(batch.lists, k, weights)
             out = [np.empty(size, np.int64), np.zeros((size, columns))]
-            classes = Classes(sizes, groups, members)
+            classes = Classes(sizes, groups, members, self._factors(sizes), self._ranks)
             reuse = columns == 1 and poll.rows is None and size > len(tally.offsets) > 0
             scratch = Scratch(
                 np.zeros((2, len(sizes))),
@@ -120,8 +160,6 @@ class Labels(Target[tuple[Tally, Floats, Tally]]):
 
     def _pool(self, roll: Roll) -> tuple[Tally, Floats, Tally]:
         votes = roll.weights
-        if self.class_weights is not None:
-            votes = self.class_weights[self.codes] * (1.0 if votes is None else votes)
         tally = self._tally(roll.voters, votes, roll.row_places)
         if roll.cancellers is not None:
             minus = self._tally(roll.cancellers - len(tally.offsets) + 1, votes, roll.row_places)
@@ -133,6 +171,21 @@ class Labels(Target[tuple[Tally, Floats, Tally]]):
             )
         sizes = sum_by(self.codes, roll.weights, len(self.classes))
         return tally, sizes, self._tally(roll.groups, roll.weights, None)
+
+    def _extend(
+        self, table: tuple[Tally, Floats, Tally], first: int, more: Roll
+    ) -> tuple[Tally, Floats, Tally]:
+        (tally, sizes, _), codes = table, self.codes[first:]
+        ends = len(tally.labels) + np.arange(1, more.size + 1)
+        tally = Tally(
+            extended(tally.offsets, ends) if len(tally.offsets) else NO_INTS,
+            extended(tally.labels, codes),
+            followed(tally.votes, more.total(more.weights), more.size),
+            followed(tally.places, more.places, more.size),
+        )
+        grown = sum_by(codes, more.weights, len(self.classes))
+        grown[: len(sizes)] += sizes
+        return tally, grown, tally  # Groups are never extended, so nobody reads the last.
 
     def _tally(self, sets: Ints | None, votes: Floats | None, places: Floats | None) -> Tally:
         """One cell for each class within each set of rows; None makes each row a set."""
@@ -156,6 +209,12 @@ class Values(Target[Moments]):
 
     def __init__(self, values: ArrayLike) -> None:
         self.values: Floats = np.array(values, np.float64, order="C")
+
+    def extended(self, more: "Values") -> "Values":
+        """These rows and then those of `more`."""
+        twin = self._copy()
+        twin.values = extended(self.values, more.values)
+        return twin
 
     def average(
         self, poll: Poll, k: int | None = None, weights: Weights = None
@@ -199,6 +258,14 @@ class Values(Target[Moments]):
             if voters is not None:
                 squares += sum_by(voters, (self.values - means[voters]) ** 2 * weights, roll.size)
         return Moments(votes, means, squares / np.abs(divisors))
+
+    def _extend(self, table: Moments, first: int, more: Roll) -> Moments:
+        merged = len(table.variances) > 0
+        return Moments(
+            followed(table.votes, more.total(more.weights), more.size),
+            extended(table.means, self.values[first:]) if merged else self.values,
+            followed(table.variances, ONES, more.size, 0.0),
+        )
 
 
 def score_grid(

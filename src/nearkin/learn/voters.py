@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -15,8 +15,9 @@ from nearkin.inputs import as_groups
 from nearkin.learn.counting import TIE, UNIFORM, Floats, Ints, Lists, Rule, find_cut_short
 from nearkin.learn.distinct import distinct_rows, encode, fingerprints, mean_copies
 from nearkin.learn.poll import ONES, Batch, Poll, Roll, Weights
+from nearkin.learn.searches import LeftOut, Part, Search, as_lists
 from nearkin.learn.targets import Labels
-from nearkin.results import Hits, Neighbors
+from nearkin.results import Neighbors
 
 _BATCH = 1 << 22  # entries searched at once: larger is a little quicker, at 16 bytes each
 _TRIAL = 128  # queries that try out the length of the lists, before a much larger search
@@ -29,21 +30,35 @@ _BUILD_COST = 100  # indexing one row afresh, against passing over one masked ro
 _MOST_COPIES = 10  # whole weights with a larger mean are taken for amounts, not counts of rows
 
 
-class Search(Protocol):
-    """What voting needs of an `Index`, or of anything that stands in for one."""
-
-    @property
-    def points(self) -> Any: ...
-
-    def __len__(self) -> int: ...
-
-    def query(self, queries: Any, k: int) -> Neighbors: ...
-
-    def query_radius(self, queries: Any, r: float) -> Hits: ...
-
-
 Find = Callable[[Any, int], Lists]
 """Finds lists of a given width for a slice or an array of a poll's queries."""
+
+
+class Outgrown(Exception):
+    """Ties among added rows have cost more than `Voters.afresh` would. Poll what that gives."""
+
+
+class _Weighing(NamedTuple):
+    """Enough about the rows' weights to tell whether they count copies.
+
+    Small whole weights do, as bagging and scikit-learn's checks mean them. Survey weights, read
+    that way, would hand all k places to the nearest row.
+    """
+
+    total: float = 0.0
+    positive: int = 0
+    whole: bool = True
+
+    def plus(self, weights: Floats) -> "_Weighing":
+        return _Weighing(
+            self.total + float(weights.sum()),
+            self.positive + int(np.count_nonzero(weights)),
+            self.whole and bool((weights == np.floor(weights)).all()),
+        )
+
+    @property
+    def copies(self) -> bool:
+        return self.whole and self.total <= _MOST_COPIES * self.positive
 
 
 class Voters:
@@ -68,6 +83,8 @@ class Voters:
         self._size = len(points)
         self._roll = Roll(len(points))
         self._index: Search | None = None
+        self._credit = math.inf
+        """The entries that second searches may yet list before the voters are outgrown."""
         if not isinstance(points, np.ndarray):
             self._search = self._index = points
         elif self.fair and _worth_merging(points, options):
@@ -84,26 +101,44 @@ class Voters:
         self.weigh(sample_weight)
 
     def weigh(self, sample_weight: Floats | None) -> None:
-        """Give each row a weight of zero or more, which scales its vote.
-
-        Small whole weights are counts of copies, as bagging and scikit-learn's checks mean them.
-        Survey weights, read that way, would hand all k places to the nearest row.
-        """
+        """Give each row a weight of zero or more, which scales its vote."""
         weights, copies = None, False
         if sample_weight is not None:
             weights = np.array(sample_weight, np.float64).reshape(len(self))
-            small = weights.sum() <= _MOST_COPIES * np.count_nonzero(weights)
-            copies = bool(small and not (weights % 1).any())
+            self._weighing = _Weighing().plus(weights)
+            copies = self._weighing.copies
         self._rows = Roll(len(self), weights, copies=copies)
         self._roll = replace(self._roll, weights=weights, copies=copies)
         places = self._roll.places
         self._usual_places = float(np.median(places[places > 0])) if places.any() else 1.0
         self._voting: Any = self._search if places.all() else self._among(places > 0)
 
+    def add(self, points: Any, sample_weight: Floats | None = None) -> None:
+        """Take more rows, each as a voter of its own. Points that are refused change nothing."""
+        count, before = points.shape[0], self._rows
+        self._search.add(points)
+        if self._index is not None and self._index is not self._search:
+            self._index.add(points)
+        self._size += count
+        if isinstance(self._search, Index):
+            self._credit = min(self._credit, before.size) + count
+
+        weights = np.ones(count) if sample_weight is None else sample_weight
+        more = Roll(count, None if before.weights is None else weights, copies=before.copies)
+        self._rows, self._roll = before.extended(more), self._roll.extended(more)
+        if isinstance(self._voting, Part):
+            self._voting.add(points, weights > 0)
+        if before.weights is not None:
+            self._weighing = self._weighing.plus(weights)
+            if self._weighing.copies != before.copies:
+                self.weigh(self._rows.weights)
+        elif sample_weight is not None:
+            self.weigh(np.concatenate([np.ones(before.size), weights]))
+
     def _among(self, wanted: NDArray[np.bool_]) -> Any:
         """A search that spends no time on the other voters, if one can be made."""
         search = self._search
-        return _Part(search, wanted) if isinstance(search, Index) and wanted.any() else search
+        return Part(search, wanted) if isinstance(search, Index) and wanted.any() else search
 
     def __len__(self) -> int:
         return self._size
@@ -121,10 +156,8 @@ class Voters:
             self._index = Index(self.points, **self._options)
         return self._index
 
-    def with_ties(self, ties: str) -> "Voters":
-        """These voters under another rule for ties."""
-        if self.fair == (ties == "fair"):
-            return self
+    def afresh(self, ties: str) -> "Voters":
+        """These rows as new voters, under the given rule for ties."""
         source = self.points if self._options else self.index
         return Voters(source, ties=ties, sample_weight=self._roll.weights, **self._options)
 
@@ -135,7 +168,7 @@ class Voters:
 
         def find(which: Any, width: int) -> Lists:
             distances, voters = self._voting.query(queries[which], width)
-            return _lists(distances, voters, roll)
+            return as_lists(distances, voters, roll)
 
         return Poll(size, k, roll, self.fair, partial(self._settle, find, size, k, 0))
 
@@ -149,7 +182,7 @@ class Voters:
         codes = None if groups is None else _group_codes(groups, len(self))
         _check_k(k, self.fewest_left(codes), " besides those left out")
         asked = np.arange(len(self)) if rows is None else np.arange(len(self))[np.asarray(rows)]
-        left_out = _LeftOut(self._search, self._roll, codes)
+        left_out = LeftOut(self._search, self._roll, codes)
 
         def settle(which: Ints, query: Callable[[Any, int], Neighbors]) -> Iterator[Batch]:
             def find(some: Any, width: int) -> Lists:
@@ -226,7 +259,7 @@ class Voters:
         own = np.arange(len(rows))
         votes = None if self._roll.weights is None else self._roll.weights[rows]
         roll = replace(self._rows, size=len(rows), weights=votes)
-        batch = Batch(slice(None), _lists(distances[None], own[None], roll))
+        batch = Batch(slice(None), as_lists(distances[None], own[None], roll))
         poll, labels = Poll(1, k, roll, self.fair, lambda: [batch]), Labels(own)
         seated = labels.shares(poll)[0] > 0
         return rows[seated], distances[seated], labels.shares(poll, k, weights)[0, seated]
@@ -263,66 +296,9 @@ class Voters:
             again = np.concatenate(unsettled)
             pending = again if pending is None else pending[again]
             size, width = len(again), min(width * growth, limit)
-
-
-class _Part:
-    """An index of some of another's rows, which answers with the other's row numbers."""
-
-    def __init__(self, whole: Index, wanted: NDArray[np.bool_]) -> None:
-        settings, arrays = whole.state()
-        self._index = Index.from_state(settings, arrays | {"points": arrays["points"][wanted]})
-        self._rows = np.append(np.flatnonzero(wanted), len(whole))
-
-    def query(self, queries: Any, k: int) -> Neighbors:
-        size = len(self._index)
-        distances, rows = self._index.query(queries, min(k, size))
-        if k > size:  # an empty entry says that no wider search would find more
-            distances = np.pad(distances, [(0, 0), (0, 1)], constant_values=math.inf)
-            rows = np.pad(rows, [(0, 0), (0, 1)], constant_values=size)
-        return Neighbors(distances, self._rows.take(rows))
-
-
-class _LeftOut:
-    """Finds the lists of training rows, and takes each row's group out of its list."""
-
-    def __init__(self, search: Search, roll: Roll, groups: Ints | None) -> None:
-        self._points, self._size = search.points, roll.size
-        self._voters = np.arange(roll.size) if roll.voters is None else roll.voters
-        self._groups = np.arange(len(self._voters)) if groups is None else groups
-        self.roll = replace(roll, groups=groups)
-        self.owners = self._groups
-        """The group that holds all of a voter's rows, or -1."""
-        if roll.voters is not None:
-            # One canceller for the rows that a group and a voter have in common.
-            keys = self._groups * roll.size + roll.voters
-            self._keys, pairs = np.unique(keys, return_inverse=True)
-            size = roll.size + len(self._keys)
-            self.roll = replace(self.roll, size=size, cancellers=roll.size + pairs)
-            self.owners = np.empty(roll.size, np.int64)
-            self.owners[roll.voters] = self._groups
-            self.owners[roll.voters[self.owners[roll.voters] != self._groups]] = -1
-
-    def find(self, query: Callable[[Any, int], Neighbors], rows: Ints, width: int) -> Lists:
-        distances, voters = query(self._points[self._voters[rows]], width)
-        groups, nobody = self._groups[rows, None], self.roll.size
-        if self.roll.groups is None and self.roll.voters is None:
-            absent = voters == groups
-        else:
-            absent = (voters >= self._size) | (self.owners.take(voters, mode="clip") == groups)
-        voters[absent] = nobody
-        if self.roll.cancellers is not None:
-            keys = groups * self._size + voters
-            pairs = self._keys.searchsorted(keys)
-            shared = ~absent & (self._keys.take(pairs, mode="clip") == keys)
-            voters = np.stack([np.where(shared, self._size + pairs, nobody), voters], axis=2)
-            distances = distances.repeat(2, axis=1)
-        return _lists(distances, voters, self.roll)
-
-
-def _lists(distances: Floats, voters: Ints, roll: Roll) -> Lists:
-    offsets = np.arange(0, distances.size + 1, distances.shape[1])
-    flat = np.asarray(distances, np.float64).ravel(), np.asarray(voters, np.int64).ravel()
-    return Lists(offsets, *flat, roll.size, roll.places)
+            self._credit -= size * width
+            if self._credit < 0:
+                raise Outgrown
 
 
 def _worth_merging(points: NDArray[Any], options: dict[str, Any]) -> bool:
