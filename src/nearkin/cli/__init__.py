@@ -1,8 +1,10 @@
 """The command line: parse, call, print."""
 
+import gc
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 
 from nearkin.cli.arguments import parse
 
@@ -12,7 +14,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = parse(sys.argv[1:] if argv is None else argv)
     try:
         # Imported only now, so that help and mistakes in the arguments need no library.
-        from nearkin.cli import commands, output
+        with _imports_kept() if argv is None else nullcontext():
+            from nearkin.cli import commands, output
 
         try:
             with output.warnings_as_notes():
@@ -29,3 +32,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     return 0
+
+
+@contextmanager
+def _imports_kept() -> Iterator[None]:
+    """Hide the libraries from the garbage collector, whose passes over them slow a short run."""
+    gc.disable()
+    yield
+    gc.freeze()
+    gc.enable()

@@ -49,8 +49,15 @@ def distinct(cells: pl.Series) -> tuple[list[str], Integers]:
     return found.to_list(), text.cast(pl.Enum(found)).to_physical().to_numpy().astype(np.int64)
 
 
-def plain_numbers(cells: pl.Series) -> Floats | None:
+def plain_numbers(table: Table, name: str) -> Floats | None:
     """Give the values of a column that needs no interpretation; None for any other."""
+    if name not in table.plain:
+        table.plain[name] = _cast(table.frame[name])
+    values: Floats | None = table.plain[name]
+    return values
+
+
+def _cast(cells: pl.Series) -> Floats | None:
     if cells.dtype == pl.Duration:
         cells = cells.dt.total_microseconds() / 1e6
     if cells.dtype == pl.String:
@@ -76,7 +83,7 @@ def read_numbers(
     """Read numbers. A cell's unit must be one that `fits`, or else the commonest."""
     cells = table.frame[name]
     doubtful = cells.dtype == pl.String and (decimal == "," or table.separator in (";", "\t", "|"))
-    if (values := plain_numbers(cells)) is not None and not (
+    if (values := plain_numbers(table, name)) is not None and not (
         doubtful and cells.str.contains(THOUSANDS).any()
     ):
         return Reading(values)

@@ -53,13 +53,11 @@ def find_header(rows: Sequence[Row], expected: Collection[str], table: str) -> i
         for at, cells in enumerate(filled)
         if len(cells) >= usual or (len(cells) == usual - 1 > 0 and not rows[at][0])
     ]
-    naming = [
-        at
-        for at, cells in enumerate(filled[: full[0] + 20])
-        if 2 * len(cells) > usual and not wanted.isdisjoint(map(loosely, cells))
-    ]
-    at = max(naming, key=lambda at: len(filled[at])) if naming else _first_of_block(full, filled)
-    if not naming and _is_data(filled[at]):
+    wide = [at for at, cells in enumerate(filled[: full[0] + 20]) if 2 * len(cells) > usual]
+    for at in sorted(wide if wanted else [], key=lambda at: -len(filled[at])):
+        if not wanted.isdisjoint(map(loosely, filled[at])):
+            return at
+    if _is_data(filled[at := _first_of_block(full, filled)]):
         raise ValueError(
             f"{table} starts with the numbers {listed(filled[at], 3)}, where the names of its "
             "columns should be; add a first row of names"

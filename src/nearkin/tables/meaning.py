@@ -145,7 +145,7 @@ def read_rows(table: Table, roles: Roles, form: Format, target: str | None = Non
         names = names.zip_with(names != "", numbers)
     columns, values = zip(*measured, strict=True)
     # Adding zero turns -0.0 into 0.0, so that equal rows have equal bits.
-    return Rows(list(columns), np.column_stack(values) + 0.0, names, decisions)
+    return Rows(list(columns), np.add(np.array(values).T, 0.0, order="C"), names, decisions)
 
 
 def _stated_roles(table: Table, roles: Roles, target: str | None) -> dict[str, str]:
@@ -163,7 +163,7 @@ def _stated_roles(table: Table, roles: Roles, target: str | None) -> dict[str, s
 
 def _guess(table: Table, name: str, form: Format, *, measured: bool, target: str | None) -> _Guess:
     cells = table.frame[name]
-    if holds_dates(cells):
+    if holds_dates(table, name):
         reading = read_dates(table, name, form.dates)
         guess = _amount(Column(name, "date", habit=reading.habit), reading)
     elif (numbers := as_numbers(table, name, form)) is not None:
@@ -187,10 +187,11 @@ def _guess(table: Table, name: str, form: Format, *, measured: bool, target: str
     return guess
 
 
-def holds_dates(cells: pl.Series) -> bool:
+def holds_dates(table: Table, name: str) -> bool:
+    cells = table.frame[name]
     if cells.dtype in (pl.Date, pl.Datetime):
         return True
-    return plain_numbers(cells) is None and _share(cells, parse_date) >= _MOSTLY
+    return plain_numbers(table, name) is None and _share(cells, parse_date) >= _MOSTLY
 
 
 def as_numbers(table: Table, name: str, form: Format, *, forced: bool = False) -> Reading | None:
@@ -198,7 +199,7 @@ def as_numbers(table: Table, name: str, form: Format, *, forced: bool = False) -
     cells = table.frame[name]
     if not forced and (name in table.coded or cells.dtype in (pl.Boolean, pl.Categorical, pl.Enum)):
         return None
-    if plain_numbers(cells) is None and _share(cells, split_number) < _MOSTLY / 2:
+    if plain_numbers(table, name) is None and _share(cells, split_number) < _MOSTLY / 2:
         return None
     reading = read_numbers(table, name, form.decimal)
     if reading.strays and not forced:

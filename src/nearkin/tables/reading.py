@@ -2,11 +2,11 @@
 
 import csv
 import gzip
-import io
 import os
 import re
 import sys
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from pathlib import Path
@@ -60,6 +60,8 @@ class Table:
     """The columns that pandas held as categories."""
     index: str | None = None
     """The column that was a pandas index of names."""
+    plain: dict[str, Any] = field(default_factory=dict, init=False)
+    """What `plain_numbers` has found for each column."""
 
     @property
     def names(self) -> Names:
@@ -238,15 +240,16 @@ class _Cells:
 
     def split(self, lines: list[str]) -> pl.DataFrame:
         schema = dict.fromkeys(self.names, pl.String)
-        joined, width = "".join(lines), len(self.names)
-        # polars is ten times as fast as csv, but refuses 5" pipe and splits a padded "a, b".
-        if '"' in joined or {line.count(self.separator) for line in lines} != {width - 1}:
-            columns = list(zip(*self._rows(lines), strict=True)) or None
-            return pl.DataFrame(columns, schema=schema, orient="col")
-        self.line += len(lines)
-        return pl.read_csv(
-            io.BytesIO(joined.encode()), has_header=False, separator=self.separator, schema=schema
-        )
+        joined, gap = "".join(lines), self.separator
+        # polars is ten times as fast as csv, but misreads 5" pipe and splits a padded "a, b".
+        cell = rf'("([^"]|"")*"|[^"{gap}\n]*)'
+        if '"' not in joined or pl.Series([joined]).str.contains(rf"^({cell}[{gap}\n])*{cell}$")[0]:
+            with suppress(pl.exceptions.PolarsError):  # Rows of the wrong length are for csv.
+                frame = pl.read_csv(joined.encode(), has_header=False, separator=gap, schema=schema)
+                self.line += len(lines)
+                return frame
+        columns = list(zip(*self._rows(lines), strict=True)) or None
+        return pl.DataFrame(columns, schema=schema, orient="col")
 
     def _rows(self, lines: list[str]) -> Iterator[list[str]]:
         padded = re.compile(rf'("(?:[^"]|"")*+"?)(?: +(?=[{re.escape(self.separator)}]|$))?')

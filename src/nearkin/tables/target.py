@@ -46,7 +46,7 @@ def read_target(table: Table, name: str, task: str | None, form: Format) -> tupl
     """Decide between classification and regression, and read the labels or amounts."""
     choose("task", task, ["classification", "regression"])
     cells = table.frame[name]
-    if task is None and meaning.holds_dates(cells):
+    if task is None and meaning.holds_dates(table, name):
         raise ValueError(
             f"the target {quoted(name)} holds dates; predict a number of days instead, or pass "
             "--task classification to take each date as a label"
@@ -86,7 +86,9 @@ def _na_is_a_gap(table: Table, labels: pl.Series) -> bool:
     if labels.str.contains("^([A-Z]{2})?$").all():
         return False
     texts = (cells for cells in table.frame if cells.dtype == pl.String)
-    return any((cells == "NA").any() and plain_numbers(cells) is not None for cells in texts)
+    return any(
+        (cells == "NA").any() and plain_numbers(table, cells.name) is not None for cells in texts
+    )
 
 
 def _are_classes(name: str, reading: Reading) -> bool:

@@ -17,6 +17,7 @@ from nearkin.tables.text import PLACEHOLDERS
 _SHEET_ROWS, _SHEET_COLUMNS = 1_048_576, 16_384
 
 _FORMULA = r"^[\s\x00-\x1f]*[-+=@\x{ff0d}\x{ff0b}\x{ff1d}\x{ff20}]"
+_PLAIN = r"^(?:[A-Za-z0-9]|-[0-9.]+$)"  # A quick first look, which clears most cells.
 _HARMLESS = r"^\s*([-+/=@]+|[-+][$€£¥]?[\d.,'\s]+([eE][-+]?\d+)?\s?[%$€£¥]?)\s*$"
 # A spreadsheet keeps 15 digits, and would drop the zeros in front of a code.
 _SHEET_DIGITS = 15
@@ -60,20 +61,28 @@ def write_table(batches: Iterable[pl.DataFrame], path: storage.StrPath) -> None:
 def write_csv(batches: Iterable[pl.DataFrame], file: IO[bytes], separator: str = ",") -> None:
     """Write UTF-8 text, with an apostrophe before any cell that a spreadsheet would run."""
     for number, batch in enumerate(batches):
-        cells = pl.DataFrame([_inert(column) for column in batch])
         if number == 0:
             names = pl.DataFrame([_inert(pl.Series(batch.columns)).to_list()], orient="row")
             file.write(names.write_csv(include_header=False, separator=separator).encode())
-        file.write(cells.write_csv(include_header=False, separator=separator).encode())
+        texts = [as_text(column) for column in batch if not _is_inert(column.dtype)]
+        if texts:  # All in one series, since a call costs as much as thousands of cells.
+            cells, height = _inert(pl.concat(texts)), batch.height
+            parts = (cells.slice(at * height, height).alias(t.name) for at, t in enumerate(texts))
+            batch = batch.with_columns(parts)
+        file.write(batch.write_csv(include_header=False, separator=separator).encode())
 
 
-def _inert(column: pl.Series) -> pl.Series:
-    if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Date, pl.Datetime):
-        return column
-    text = as_text(column).replace("", None)
-    if not (suspect := text.str.contains(_FORMULA)).any():
+def _is_inert(dtype: pl.DataType) -> bool:
+    return dtype.is_numeric() or dtype in (pl.Boolean, pl.Date, pl.Datetime)
+
+
+def _inert(text: pl.Series) -> pl.Series:
+    if (text == "").any():
+        text = text.replace("", None)
+    if not text.filter(~text.str.contains(_PLAIN)).str.contains(_FORMULA).any():
         return text
-    return text.zip_with((~suspect | text.str.contains(_HARMLESS)).fill_null(True), "'" + text)
+    safe = ~text.str.contains(_FORMULA) | text.str.contains(_HARMLESS)
+    return text.zip_with(safe.fill_null(True), "'" + text)
 
 
 def _write_parquet(batches: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
