@@ -1,6 +1,7 @@
 """Fitting and searching, as a mixin that goes in front of scikit-learn's own estimators."""
 
 import numbers
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from scipy import sparse
 from sklearn import get_config
 from sklearn.neighbors import BallTree, KDTree, NearestNeighbors
 from sklearn.neighbors._base import NeighborsBase, _check_precomputed
-from sklearn.utils import get_tags
+from sklearn.utils import assert_all_finite, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nearkin.estimators.fallback import Fallback, engine_metric
@@ -22,6 +23,12 @@ _SHARED = "algorithm", "leaf_size", "metric", "metric_params", "n_jobs", "n_neig
 _ALGORITHMS = {"auto": "auto", "ball_tree": "kd_tree", "brute": "brute", "kd_tree": "kd_tree"}
 
 
+@lru_cache(maxsize=256, typed=True)
+def _twin(shape: tuple[int, int], **params: Any) -> Any:
+    """scikit-learn's estimator on rows of this shape. Fitting it costs more than a small index."""
+    return NearestNeighbors(**params).fit(np.zeros(shape))
+
+
 class Fitted(NeighborsBase):
     """Replaces the fitting that all of scikit-learn's neighbours estimators share."""
 
@@ -33,26 +40,31 @@ class Fitted(NeighborsBase):
         if isinstance(X, NeighborsBase):
             X = X._fit_X
         if not isinstance(X, _TREES):
-            X = self._validate(X, reset=True)
+            X = self._validate_rows(X)
         size = X.data.shape[0] if isinstance(X, _TREES) else X.shape[0]
         self._fit_targets(y, size, **about_y)
 
-        # scikit-learn's own estimator judges the parameters and raises its usual errors. It needs
-        # only enough rows to choose the `_fit_method` that it would for all.
-        twin = NearestNeighbors(**{name: getattr(self, name) for name in _SHARED})
-        metric = engine_metric(self, X)
-        twin.fit(X if metric is None else X[: 2 * (self.n_neighbors or 0) + 2])
-        self.effective_metric_ = twin.effective_metric_
-        self.effective_metric_params_ = twin.effective_metric_params_
-        self._fit_method, self.n_samples_fit_ = twin._fit_method, size
-
-        if metric is None:
+        # scikit-learn's own estimator judges the parameters and raises its usual errors.
+        params = {name: getattr(self, name) for name in _SHARED}
+        if (metric := engine_metric(self, X)) is None:
+            X = X if isinstance(X, _TREES) else self._check_finite(X)
+            twin = NearestNeighbors(**params).fit(X)
             self._fallback = Fallback(twin)
             self._voters = Voters(self._fallback, ties=self.ties)
         else:
-            self._fallback = None
+            # It needs only enough rows to choose the `_fit_method` that it would for all.
+            shape = min(size, 2 * (self.n_neighbors or 0) + 2), X.shape[1]
+            quiet = self.metric_params is None and (self.p or 1) >= 1  # Warnings must be repeated.
+            twin = (_twin if quiet else _twin.__wrapped__)(shape, **params)
             options = {**metric, "algorithm": _ALGORITHMS[self.algorithm], "n_jobs": self.n_jobs}
-            self._voters = self._enrol(X, options)
+            try:
+                self._fallback, self._voters = None, self._enrol(X, options)
+            except ValueError:
+                self._check_finite(X)  # The index looks for NaN anyway; this words the error.
+                raise
+        self.effective_metric_ = twin.effective_metric_
+        self.effective_metric_params_ = dict(twin.effective_metric_params_)
+        self._fit_method, self.n_samples_fit_ = twin._fit_method, size
         return self
 
     def _fit_targets(self, y: Any, size: int, **more: Any) -> None:
@@ -73,9 +85,22 @@ class Fitted(NeighborsBase):
         twin = NearestNeighbors(algorithm=self._fit_method, metric=self.metric, p=self.p)
         return twin.set_params(metric_params=self.metric_params).fit(self._fit_X)._tree
 
-    def _validate(self, X: Any, reset: bool) -> Any:
-        finite = "allow-nan" if get_tags(self).input_tags.allow_nan else True
-        return validate_data(self, X, reset=reset, accept_sparse="csr", ensure_all_finite=finite)
+    def _validate_rows(self, X: Any) -> Any:
+        """Training rows, with every check but that of their values."""
+        if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "biuf":
+            self.n_features_in_ = X.shape[1]
+            self.__dict__.pop("feature_names_in_", None)
+            return X
+        return validate_data(self, X, accept_sparse="csr", ensure_all_finite=False)
+
+    def _validate(self, X: Any) -> Any:
+        X = validate_data(self, X, reset=False, accept_sparse="csr", ensure_all_finite=False)
+        return self._check_finite(X)
+
+    def _check_finite(self, X: Any) -> Any:
+        allow_nan, name = get_tags(self).input_tags.allow_nan, type(self).__name__
+        assert_all_finite(X, allow_nan=allow_nan, estimator_name=name, input_name="X")
+        return X
 
     def _queries(self, X: Any) -> Any:
         """Checked queries, or None for the training rows."""
@@ -85,10 +110,10 @@ class Fitted(NeighborsBase):
             return None
         if self._fallback is not None:
             precomputed = self.metric == "precomputed"
-            return _check_precomputed(X) if precomputed else self._validate(X, reset=False)
+            return _check_precomputed(X) if precomputed else self._validate(X)
         if (plain := self._plainly_valid(X)) is not None:
             return plain
-        X = self._validate(X, reset=False)
+        X = self._validate(X)
         if sparse.issparse(X) and self.algorithm.endswith("_tree"):
             raise ValueError(f"{self.algorithm} does not work with sparse matrices; use 'auto'")
         return X.toarray() if sparse.issparse(X) else X

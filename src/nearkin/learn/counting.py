@@ -203,12 +203,25 @@ def _add(total: float, lost: float, term: float) -> tuple[float, float]:
     return new, lost + ((total - (new - kept)) + (term - kept))
 
 
+@inline
+def _has_spare(lists: Lists, query: int, rule: Rule) -> bool:
+    """Whether k single rows come before a last entry that is clear of them: a short cut."""
+    start, last = lists.offsets[query], lists.offsets[query + 1] - 1
+    present = 0
+    for entry in range(start, last):
+        present += lists.voters[entry] < lists.nobody
+    return present >= rule.k and lists.distances[last] > lists.distances[last - 1] * (1 + TIE)
+
+
 @_one_signature
 def find_cut_short(lists: Lists, rule: Rule, out: Ints) -> int:
     """List the queries for which a voter beyond the end of their list might have a place."""
     count = 0
     for query in range(len(lists.offsets) - 1):
-        end, seats = lists.offsets[query + 1], _seat(lists, query, rule)
+        end = lists.offsets[query + 1]
+        if rule.fair and not len(lists.places) and _has_spare(lists, query, rule):
+            continue
+        seats = _seat(lists, query, rule)
         wants_more = not seats.filled or (rule.fair and seats.stop == end)
         out[count] = query
         count += wants_more and lists.distances[end - 1] < math.inf

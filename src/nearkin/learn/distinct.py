@@ -11,7 +11,9 @@ Ints = NDArray[np.int64]
 
 _SORT_BELOW = 20_000  # for fewer labels, NumPy's sort is too quick to be worth a compile
 _DENSE = 4  # whole numbers up to this many times their count are looked up in a plain table
+_FIRST_LOOK = 2000  # so many labels usually show every class
 _SKETCH_WORDS = 32  # words read per row; fewer is quicker, and mistakes more rows for twins
+_GLIMPSE_BYTES = 8  # of each row, which usually show that the rows are distinct
 _SKETCH_BITS = 12  # 2**12 counters estimate within about 2%
 _LOOKAHEAD = 128  # rows whose cache misses are taken together
 _ODD = np.uint64(0x9E3779B97F4A7C15)
@@ -22,15 +24,20 @@ def encode(labels: Any) -> tuple[NDArray[Any], Ints]:
     labels = np.asarray(labels)
     if labels.dtype.kind == "O":
         return _encode_objects(labels.tolist())
-    if len(labels) < _SORT_BELOW or labels.dtype.kind == "T":
-        return np.unique(labels, return_inverse=True)
-    if labels.dtype.kind in "iu" and labels.min() >= 0 and labels.max() < _DENSE * len(labels):
-        present = np.zeros(int(labels.max()) + 1, bool)
-        present[labels] = True
+    whole = labels.dtype.kind in "iu" and len(labels) > 0
+    if whole and labels.min() >= 0 and (top := labels.max()) < _DENSE * len(labels):
+        present = np.zeros(int(top) + 1, bool)
+        present[labels[:_FIRST_LOOK]] = True
+        if not present.all():
+            present[labels] = True
         classes = np.flatnonzero(present)
+        if len(classes) == len(present):
+            return classes.astype(labels.dtype), labels.astype(np.int64)
         places = np.empty(len(present), np.int64)
         places[classes] = np.arange(len(classes))
         return classes.astype(labels.dtype), places.take(labels)
+    if len(labels) < _SORT_BELOW or labels.dtype.kind == "T":
+        return np.unique(labels, return_inverse=True)
     firsts, numbers = distinct_rows(labels[:, None])
     classes, places = np.unique(labels[firsts], return_inverse=True)
     return classes, places.take(numbers)
@@ -75,6 +82,16 @@ def fingerprints(rows: NDArray[Any]) -> NDArray[np.uint64]:
     return hashes
 
 
+def has_copies(rows: NDArray[Any], least: float) -> bool:
+    """Whether the average row has about so many copies or more, counting itself."""
+    # Rows that differ in a few columns differ, and those columns are one read from memory.
+    first = rows.shape[1] // 2
+    glimpse = rows[:, first : first + max(_GLIMPSE_BYTES // rows.itemsize, 1)]
+    if rows.shape[1] * rows.itemsize > 2 * _GLIMPSE_BYTES and mean_copies(glimpse) < least:
+        return False
+    return mean_copies(rows) >= least
+
+
 def mean_copies(rows: NDArray[Any]) -> float:
     """About how many copies of itself the average row has, counting itself.
 
@@ -89,6 +106,8 @@ def mean_copies(rows: NDArray[Any]) -> float:
 
 def _words(rows: NDArray[Any]) -> NDArray[np.uint32]:
     """The bits of each row in one layout, so that each kernel compiles once."""
+    if rows.strides[1] == rows.itemsize and not rows.flags.c_contiguous and rows.shape[1]:
+        rows = rows.view(f"V{rows.shape[1] * rows.itemsize}")  # Copied whole, which is quicker.
     raw = np.ascontiguousarray(rows).view(np.uint8)
     if padding := -raw.shape[1] % 4:
         raw = np.pad(raw, [(0, 0), (0, padding)])

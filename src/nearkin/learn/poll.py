@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from nearkin.engine.threads import Crew, spans
 from nearkin.learn.counting import GIVEN, TIE, Floats, Ints, Lists, Rule, add_up
 from nearkin.learn.growth import extended
 
@@ -18,6 +19,8 @@ WEIGHTINGS = ("uniform", "distance", "inverse_square", "triangular", "gaussian")
 Weights = str | Callable[[Any], Any] | None
 ONES: Floats = np.empty(0)
 NO_INTS: Ints = np.empty(0, np.int64)
+_ENTRY_NANOSECONDS = 6  # about what it takes to count one entry of a list
+_SHARED_FROM = 40_000  # fewer entries are not worth waking a thread for
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,6 +97,18 @@ def sum_by(groups: Ints, terms: Floats | None, size: int) -> Floats:
     return totals[:, 0] + totals[:, 1]
 
 
+def in_parts(work: Callable[[slice, Lists], Any], lists: Lists, n_jobs: int | None) -> list[Any]:
+    """Do `work` on runs of the queries and their lists, a run for each thread."""
+    size, entries = len(lists.offsets) - 1, len(lists.voters)
+    if entries < _SHARED_FROM or (crew := Crew(n_jobs)).size == 1:
+        return [work(slice(0, size), lists)]
+
+    def do(run: slice) -> Any:
+        return work(run, lists._replace(offsets=lists.offsets[run.start : run.stop + 1]))
+
+    return crew.map(do, spans(size, -(-size // crew.size)), entries * _ENTRY_NANOSECONDS)
+
+
 class Batch(NamedTuple):
     """The lists of some of a poll's queries. A later batch overrules an earlier one."""
 
@@ -114,6 +129,8 @@ class Poll:
     rows: Ints | None = None
     """The training row that each query is, in a poll that leaves rows out."""
     radius: float = -1.0
+    n_jobs: int | None = 1
+    """The threads that count the votes."""
 
     def keep(self) -> "Poll":
         """Search now, and hold the lists for any number of counts."""

@@ -8,10 +8,20 @@ from typing import Any, Generic, Literal, Self, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from nearkin.learn.counting import Classes, Floats, Ints, Moments, Scratch, Tally, average, elect
+from nearkin.learn.counting import (
+    Classes,
+    Floats,
+    Ints,
+    Lists,
+    Moments,
+    Scratch,
+    Tally,
+    average,
+    elect,
+)
 from nearkin.learn.distinct import encode, merged_labels
 from nearkin.learn.growth import extended
-from nearkin.learn.poll import NO_INTS, ONES, Batch, Poll, Roll, Weights, followed, sum_by
+from nearkin.learn.poll import NO_INTS, ONES, Batch, Poll, Roll, Weights, followed, in_parts, sum_by
 
 Table = TypeVar("Table")
 
@@ -146,14 +156,19 @@ class Labels(Target[tuple[Tally, Floats, Tally]]):
                 groups = poll.roll.groups[groups]
             size, rule = len(batch.lists.offsets) - 1, poll.rule(batch.lists, k, weights)
             out = [np.empty(size, np.int64), np.zeros((size, columns))]
-            classes = Classes(sizes, groups, members, self._factors(sizes), self._ranks)
-            reuse = columns == 1 and poll.rows is None and size > len(tally.offsets) > 0
-            scratch = Scratch(
-                np.zeros((2, len(sizes))),
-                np.zeros((2, len(sizes) + 1), np.int64),
-                np.zeros(2 * poll.roll.size, np.int64) if reuse else NO_INTS,
-            )
-            elect(batch.lists, rule, tally, classes, scratch, *out)
+
+            def part(run: slice, lists: Lists) -> None:
+                reuse = columns == 1 and poll.rows is None
+                reuse &= run.stop - run.start > len(tally.offsets) > 0
+                scratch = Scratch(
+                    np.zeros((2, len(sizes))),
+                    np.zeros((2, len(sizes) + 1), np.int64),
+                    np.zeros(2 * poll.roll.size, np.int64) if reuse else NO_INTS,
+                )
+                classes = Classes(sizes, groups[run], members, self._factors(sizes), self._ranks)
+                elect(lists, rule, tally, classes, scratch, out[0][run], out[1][run])
+
+            in_parts(part, batch.lists, poll.n_jobs)
             return out
 
         return _gather(poll, count) or [NO_INTS, np.zeros((0, columns))]
@@ -170,7 +185,8 @@ class Labels(Target[tuple[Tally, Floats, Tally]]):
                 np.concatenate([tally.places, -minus.places]),
             )
         sizes = sum_by(self.codes, roll.weights, len(self.classes))
-        return tally, sizes, self._tally(roll.groups, roll.weights, None)
+        plain = roll.groups is None and roll.voters is None
+        return tally, sizes, tally if plain else self._tally(roll.groups, roll.weights, None)
 
     def _extend(
         self, table: tuple[Tally, Floats, Tally], first: int, more: Roll
@@ -241,7 +257,11 @@ class Values(Target[Moments]):
         def count(batch: Batch) -> list[Any]:
             out = [np.empty(len(batch.lists.offsets) - 1) for _ in range(1 + spread)]
             rule = poll.rule(batch.lists, k, weights)
-            average(batch.lists, rule, moments, out[0], out[1] if spread else ONES)
+
+            def part(run: slice, lists: Lists) -> None:
+                average(lists, rule, moments, out[0][run], out[1][run] if spread else ONES)
+
+            in_parts(part, batch.lists, poll.n_jobs)
             return out
 
         return _gather(poll, count) or [ONES, ONES]

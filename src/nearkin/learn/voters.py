@@ -13,8 +13,8 @@ from numpy.typing import ArrayLike, NDArray
 from nearkin.index import Index
 from nearkin.inputs import as_groups
 from nearkin.learn.counting import TIE, UNIFORM, Floats, Ints, Lists, Rule, find_cut_short
-from nearkin.learn.distinct import distinct_rows, encode, fingerprints, mean_copies
-from nearkin.learn.poll import ONES, Batch, Poll, Roll, Weights
+from nearkin.learn.distinct import distinct_rows, encode, fingerprints, has_copies
+from nearkin.learn.poll import NO_INTS, ONES, Batch, Poll, Roll, Weights, in_parts
 from nearkin.learn.searches import LeftOut, Part, Search, as_lists
 from nearkin.learn.targets import Labels
 from nearkin.results import Neighbors
@@ -80,6 +80,7 @@ class Voters:
             raise ValueError(f"ties is {ties!r}; expected 'fair' or 'first'")
         self.fair = ties == "fair"
         self._options = options
+        self._n_jobs = options.get("n_jobs")
         self._size = len(points)
         self._roll = Roll(len(points))
         self._index: Search | None = None
@@ -170,7 +171,8 @@ class Voters:
             distances, voters = self._voting.query(queries[which], width)
             return as_lists(distances, voters, roll)
 
-        return Poll(size, k, roll, self.fair, partial(self._settle, find, size, k, 0))
+        batches = partial(self._settle, find, size, k, 0)
+        return Poll(size, k, roll, self.fair, batches, n_jobs=self._n_jobs)
 
     def poll_left_out(
         self, k: int, rows: ArrayLike | None = None, groups: ArrayLike | None = None
@@ -206,7 +208,7 @@ class Voters:
                         yield from settle(members, partial(self._search.query, mask=wanted))
             yield from settle(np.flatnonzero(rest), self._voting.query)
 
-        return Poll(len(asked), k, left_out.roll, self.fair, batches, asked)
+        return Poll(len(asked), k, left_out.roll, self.fair, batches, asked, n_jobs=self._n_jobs)
 
     def fewest_left(self, groups: ArrayLike | None = None) -> int:
         """How many rows remain when a row, or the largest group, is left out."""
@@ -238,7 +240,7 @@ class Voters:
                 start += step
                 step = max(1, min(16 * step, step * _BATCH // (len(hits.indices) + 1)))
 
-        return Poll(size, math.inf, roll, self.fair, batches, rows, float(radius))
+        return Poll(size, math.inf, roll, self.fair, batches, rows, float(radius), self._n_jobs)
 
     def explain(
         self, point: ArrayLike, k: int, weights: Weights = None
@@ -268,9 +270,14 @@ class Voters:
         """Search, and search further for each query whose list may have been cut short."""
         rule, limit = Rule(float(k), self.fair, UNIFORM, -1.0, ONES), self._roll.size
 
-        def cut_short(lists: Lists, width: int) -> Ints:
+        def cut_short_in(run: slice, lists: Lists) -> Ints:
             found = np.empty(len(lists.offsets), np.int64)
-            return found[: find_cut_short(lists, rule, found) if width < limit else 0]
+            found = found[: find_cut_short(lists, rule, found)]
+            return found + run.start if run.start else found
+
+        def cut_short(lists: Lists, width: int) -> Ints:
+            parts = in_parts(cut_short_in, lists, self._n_jobs) if width < limit else [NO_INTS]
+            return np.concatenate(parts) if len(parts) > 1 else parts[0]
 
         width = min(math.ceil(k / self._usual_places) + self.fair + spare, limit)
         if size >= _TRIAL * _TRIAL_STEPS * 4:
@@ -308,7 +315,7 @@ def _worth_merging(points: NDArray[Any], options: dict[str, Any]) -> bool:
         return False
     if points.ndim != 2 or points.dtype.kind not in "biuf" or not points.size:
         return False
-    return len(points) >= _MERGE_FROM_ROWS and mean_copies(points) >= _MERGE_FROM_COPIES
+    return len(points) >= _MERGE_FROM_ROWS and has_copies(points, _MERGE_FROM_COPIES)
 
 
 def _group_codes(groups: ArrayLike, size: int) -> Ints:
