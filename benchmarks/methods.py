@@ -12,8 +12,6 @@ from benchmarks.data import Array
 from benchmarks.harness import Contest, Entrant
 from benchmarks.machine import THREADS
 
-BINS = np.linspace(0.1, 1, 10)
-
 
 class Method(NamedTuple):
     title: str
@@ -55,9 +53,10 @@ def numbers(answer: Any) -> Array:
     return answer[np.lexsort(answer.T)] if np.ndim(answer) == 2 else np.asarray(answer)
 
 
-def count(tree: Any, other: Any, r: float, p: float, bins: bool, weighted: bool) -> Any:
-    weights = tuple(np.linspace(1, 2, each.n) for each in (tree, other)) if weighted else None
-    return tree.count_neighbors(other, r * BINS if bins else r, p, weights, cumulative=not bins)
+def count(tree: Any, other: Any, r: float, p: float, bins: int, weighted: bool) -> Any:
+    weights = tuple(np.linspace(1e-3, 2, each.n) for each in (tree, other)) if weighted else None
+    radii = np.linspace(r / bins, r, bins) if bins else r
+    return tree.count_neighbors(other, radii, p, weights, cumulative=not bins)
 
 
 METHODS = {
@@ -83,13 +82,24 @@ METHODS = {
     "pairs-set": Method(
         "query_pairs, as a set", lambda tree, _, r, p: tree.query_pairs(r, p), makes_objects=True
     ),
-    "count": Method("count_neighbors, one radius", partial(count, bins=False, weighted=False)),
-    "count-bins": Method("count_neighbors, 10 bins", partial(count, bins=True, weighted=False)),
+    "count": Method("count_neighbors, one radius", partial(count, bins=0, weighted=False)),
+    "count-bins": Method("count_neighbors, 10 bins", partial(count, bins=10, weighted=False)),
     "count-weighted": Method(
-        "count_neighbors, one radius, weighted", partial(count, bins=False, weighted=True)
+        "count_neighbors, one radius, weighted", partial(count, bins=0, weighted=True)
     ),
     "count-bins-weighted": Method(
-        "count_neighbors, 10 bins, weighted", partial(count, bins=True, weighted=True)
+        "count_neighbors, 10 bins, weighted", partial(count, bins=10, weighted=True)
+    ),
+    "count-fine": Method("count_neighbors, 50 bins", partial(count, bins=50, weighted=False)),
+    "query-one": Method(
+        "query, one point a call",
+        lambda tree, x, _, p: [tree.query(point, 3, p=p)[1] for point in x],
+        makes_objects=True,
+    ),
+    "ball-one": Method(
+        "query_ball_point, one point a call",
+        lambda tree, x, r, p: [tree.query_ball_point(at, r, p, return_sorted=True) for at in x],
+        makes_objects=True,
     ),
     "sparse-coo": Method(
         "sparse_distance_matrix, as COO",

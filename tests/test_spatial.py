@@ -1,6 +1,7 @@
 """KDTree gives what SciPy's gives, and the oracle's answer where SciPy is wrong."""
 
 import inspect
+import math
 import pickle
 
 import numpy as np
@@ -11,7 +12,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import spatial
 
-from nearkin import spatial as face
+from nearkin import pair_counts
 from nearkin.spatial import KDTree
 from tests.oracle import Oracle
 
@@ -125,7 +126,7 @@ def test_ball_tree_and_pairs_match_scipy(trees):
 @pytest.mark.parametrize("mine", [None, WEIGHTS], ids=["ones", "weights"])
 @pytest.mark.parametrize("others", [None, OTHER_WEIGHTS], ids=["ones", "weights"])
 def test_count_neighbors_is_the_sum_over_pairs(monkeypatch, r, mine, others, cumulative):
-    monkeypatch.setattr(face, "_PAIRS_HELD", 1000)
+    monkeypatch.setattr(pair_counts, "_PAIRS_HELD", 1000)
     distances = spatial.distance.cdist(POINTS, OTHERS)
     each = np.outer([1] * 300 if mine is None else mine, [1] * 120 if others is None else others)
     expected = np.array([each[distances <= edge].sum() for edge in np.ravel(r)], each.dtype)
@@ -135,16 +136,23 @@ def test_count_neighbors_is_the_sum_over_pairs(monkeypatch, r, mine, others, cum
     assert_same(counted, expected if np.ndim(r) else expected.item())
 
 
-@pytest.mark.parametrize("boxsize", [None, 1])
-@pytest.mark.parametrize("spread", [0, 30])
-def test_weights_counted_digit_by_digit_give_the_listed_sums(monkeypatch, boxsize, spread):
-    rng = np.random.default_rng(0)
-    weights = rng.random(300), rng.integers(-3, 9, 120) * 10 ** rng.uniform(-spread, 0, 120)
-    tree, other = (KDTree(points, boxsize=boxsize) for points in (POINTS, OTHERS))
-    listed = tree.count_neighbors(other, [0.05, 0.3, 0.6], 1, weights, False)
-    monkeypatch.setattr(face, "_counts_worth", lambda *_: np.inf)
-    counted = tree.count_neighbors(other, [0.05, 0.3, 0.6], 1, weights, False)
-    assert_allclose(counted, listed, rtol=1e-12)
+@pytest.mark.parametrize("listed", [0, 1, 2, 3])
+@pytest.mark.parametrize("spread", [0, 30, 320])
+def test_weights_of_any_size_are_summed_whichever_bins_are_listed(monkeypatch, listed, spread):
+    rng, edges = np.random.default_rng(0), [0.03, 0.3, 0.6]
+    weights = rng.integers(-3, 9, 300) * 10 ** rng.uniform(-spread, 0, 300), rng.random(120)
+    bins = np.searchsorted(edges, spatial.distance.cdist(POINTS, OTHERS))
+    expected = [math.fsum(np.outer(*weights)[bins == at]) for at in range(3)]
+    monkeypatch.setattr(pair_counts, "_bins_to_list", lambda *_: listed)
+    counted = KDTree(POINTS).count_neighbors(KDTree(OTHERS), edges, 2, weights, False)
+    assert_allclose(counted, expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize(("odd", "expected"), [(np.inf, [1, np.inf]), (0, [1, 0])])
+def test_a_weight_touches_only_its_own_bins(odd, expected):
+    tree, other = KDTree([[0], [5], [50]]), KDTree([[0]])
+    counted = tree.count_neighbors(other, [1, 9], weights=([1, odd, 2], None), cumulative=False)
+    assert counted.tolist() == expected
 
 
 @pytest.mark.parametrize("hits", [1, 63, 64, 65, 300])

@@ -1,7 +1,8 @@
 """SciPy's KDTree, as a face on Index."""
 
 import math
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Sequence
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -11,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from nearkin.index import Index
 from nearkin.inputs import Names, as_numbers, column_names
+from nearkin.pair_counts import pairs_by_bin
 from nearkin.results import Hits
 
 __all__ = ["KDTree", "cKDTree"]
@@ -20,8 +22,8 @@ Rows = NDArray[np.int64]
 
 _ENTRY = np.dtype([("i", np.intp), ("j", np.intp), ("v", np.float64)], align=True)
 _SPARSE_TYPES = ("dok_matrix", "dok_array", "coo_matrix", "coo_array")
+_EVERY_CORE = None, -1, os.cpu_count()
 _INDEXES_KEPT = 4  # One for each p in use: more would save rebuilding, and hold more memory.
-_PAIRS_HELD = 1 << 21  # Pairs binned at a time, which bounds the memory of `count_neighbors`.
 _FEW_HITS = 64  # For one point, asking for so many nearest is quicker than a radius search.
 
 
@@ -99,15 +101,19 @@ class KDTree:
         if found and not distance_upper_bound <= 0:
             bound = distance_upper_bound
             distances, rows = self._index(p, workers).query(
-                queries, found, max_distance=bound if bound == np.inf else np.nextafter(bound, 0)
+                queries,
+                found,
+                max_distance=math.inf if bound == math.inf else math.nextafter(bound, 0),
             )
         else:
             distances, rows = np.empty((len(queries), 0)), np.empty((len(queries), 0), np.int64)
 
-        if ranks is not None or rows.shape[1] < deepest:
+        if rows.shape[1] < deepest:
             places = np.minimum(np.arange(deepest) if ranks is None else ranks - 1, rows.shape[1])
             distances = np.pad(distances, [(0, 0), (0, 1)], constant_values=np.inf)[:, places]
             rows = np.pad(rows, [(0, 0), (0, 1)], constant_values=self.n)[:, places]
+        elif ranks is not None:
+            distances, rows = distances.take(ranks - 1, axis=1), rows.take(ranks - 1, axis=1)
         if ranks is not None or deepest > 1:
             shape += rows.shape[1:]
         if not shape:
@@ -130,15 +136,19 @@ class KDTree:
         `return_length` gives the lengths alone, without making the lists.
         """
         queries, shape = self._flat(x)
-        radii = np.broadcast_to(r, shape).ravel() if np.ndim(r) else r
         index = self._index(p, workers)
+        if not shape and self.n and isinstance(r, float | int) and r >= 0:
+            found = index.query(queries, min(_FEW_HITS, self.n), max_distance=float(r))[1][
+                0
+            ].tolist()
+            if found[-1] == self.n:
+                del found[found.index(self.n) :]
+                if return_sorted:
+                    found.sort()
+                return np.int64(len(found)) if return_length else found
+        radii = np.broadcast_to(r, shape).ravel() if np.ndim(r) else r
         if return_length:
             return index.count(queries, radii, mask=self._mask).reshape(shape)[()]
-        if not shape and self.n and isinstance(r, float) and r >= 0:
-            rows = index.query(queries, min(_FEW_HITS, self.n), max_distance=radii).indices[0]
-            if rows[-1] == self.n:
-                found = rows[rows < self.n].tolist()
-                return sorted(found) if return_sorted else found
         hits = index.query_radius(queries, radii, mask=self._mask)
         by_row = bool(shape) if return_sorted is None else return_sorted
         lists = self._lists(hits, by_row)
@@ -188,10 +198,13 @@ class KDTree:
         mine, theirs = self._weights(weights[0]), other._weights(weights[1])
 
         order = np.argsort(radii, kind="stable")
-        if mine is None and theirs is not None:
-            totals = self._bins(other.data, radii[order], p, theirs, None)
-        else:
-            totals = other._bins(self.data, radii[order], p, mine, theirs)
+        edges, totals = radii[order], np.zeros(len(radii), int if mine is theirs is None else float)
+        first = edges.searchsorted(0)  # A negative radius holds no pair.
+        if self.n and other.n and first < len(edges):
+            # A count takes whole nodes of the tree that it searches, so that is the larger one.
+            sides = sorted([(self, mine), (other, theirs)], key=lambda side: side[0].n)
+            (asker, its), (tree, own) = sides
+            totals[first:] = pairs_by_bin(tree._index(p), own, asker.data, its, edges[first:])
         if cumulative:
             totals[order] = totals.cumsum()
         return totals if np.ndim(r) else totals.item()
@@ -225,10 +238,11 @@ class KDTree:
         return matrix.todok()
 
     def _index(self, p: float, workers: int | None = None) -> Index:
-        if p == 2 and workers in (None, -1):
+        if p == 2 and workers in _EVERY_CORE:
             return self._euclidean
         if (index := self._indexes.get((p, workers))) is None:
-            index = Index(self._euclidean.points, p=p, n_jobs=workers, boxsize=self.boxsize)
+            points = self._euclidean.state()[1]["points"]  # Not a copy, where that can be avoided.
+            index = Index(points, p=p, n_jobs=workers, boxsize=self.boxsize)
             # Replaced whole, so that threads which share the tree never see it change.
             self._indexes = dict([*self._indexes.items(), ((p, workers), index)][-_INDEXES_KEPT:])
         return index
@@ -270,7 +284,7 @@ class KDTree:
             raise ValueError(
                 f"a tree of {self.n} points needs {self.n} weights, not {np.shape(weights)}"
             )
-        return None if weights is None else np.asarray(weights, np.float64)
+        return None if weights is None else np.array(weights, np.float64)
 
     def _within(self, points: Floats, r: float, p: float) -> Hits:
         return self._index(p).query_radius(points, r, mask=self._mask)
@@ -285,41 +299,6 @@ class KDTree:
         numbers = _ints(rows, self.n)
         return [numbers[start:stop] for start, stop in pairwise(hits.offsets.tolist())]
 
-    def _bins(
-        self, points: Floats, edges: Floats, p: float, weights: Floats | None, own: Floats | None
-    ) -> NDArray[Any]:
-        """The pairs of a given point and a stored one in each bin, weighted by `weights * own`."""
-
-        def count(radius: float) -> Rows:
-            if radius < 0:
-                return np.zeros(len(points), np.int64)
-            return self._index(p).count(points, radius, mask=self._mask)
-
-        totals = np.zeros(len(edges), np.int64 if weights is None else np.float64)
-        if not (len(edges) and len(points)):
-            return totals
-        # Outer bins that hold many pairs are differences of counts, which list no pair.
-        last, inside, shell = len(edges) - 1, count(edges[-1]), np.full(1, np.inf)
-        affordable = _counts_worth(inside.mean(), self.m) / len(edges)
-        if own is not None and affordable >= 1 and (digits := _digits(own, affordable)):
-            # So many pairs are quicker to count, once for each binary digit of the weights.
-            for unit, rows in digits:
-                part = KDTree(self.data[rows], boxsize=self.boxsize)
-                totals += unit * part._bins(points, edges, p, weights, None)
-            return totals
-        while own is None and _counting_pays(inside.mean(), shell.mean(), last):
-            inner = count(edges[last - 1] if last else -1)
-            shell = inside - inner
-            totals[last] = shell.sum() if weights is None else shell @ weights
-            last, inside = last - 1, inner
-        for run in _parts(inside):
-            hits = self._within(points[run], edges[last], p)
-            each = None if weights is None else weights[run].repeat(np.diff(hits.offsets))
-            if each is not None and own is not None:
-                each *= own[hits.indices]
-            totals += np.bincount(edges.searchsorted(hits.distances), each, len(edges))
-        return totals
-
 
 cKDTree = KDTree
 
@@ -328,6 +307,8 @@ def _ranks(k: Any) -> tuple[Rows | None, int]:
     """The ranks if `k` lists them, and the deepest rank asked for."""
     if type(k) is int and k >= 1:
         return None, k
+    if type(k) is list and k and all(type(rank) is int and rank >= 1 for rank in k):
+        return np.array(k), max(k)
     ranks = np.asarray(k)
     numbers = ranks.dtype.kind in "iuf" and ranks.ndim <= 1 and ranks.size
     if not (numbers and np.all((ranks >= 1) & (ranks < np.inf) & (ranks == np.floor(ranks)))):
@@ -350,35 +331,3 @@ def _ints(rows: Rows, size: int) -> list[int]:
     shared = len(rows) > 2 * size
     numbers: list[int] = (np.arange(size).astype(object)[rows] if shared else rows).tolist()
     return numbers
-
-
-def _counting_pays(hits: float, last_shell: float, counts_left: int) -> bool:
-    """Whether one more count is cheaper than listing a point's remaining hits."""
-    cost = 4 + 0.6 * hits ** (2 / 3)  # In listed hits; a count reads only the ball's surface.
-    return bool(hits > 0 and (last_shell > cost or hits > counts_left * cost))
-
-
-def _counts_worth(hits: float, columns: int) -> float:
-    """How many counts of half the rows cost as much as listing these hits."""
-    return float(hits / (8 + 0.3 * hits ** (1 - 1 / columns)))
-
-
-def _digits(weights: Floats, most: float) -> list[tuple[float, NDArray[np.bool_]]] | None:
-    """The weights as an exact sum of powers of two, each for some rows, if `most` will do."""
-    digits: list[tuple[float, NDArray[np.bool_]]] = []
-    rest = weights.copy()
-    while top := rest[np.abs(rest).argmax()]:
-        if len(digits) + 1 > most or not math.isfinite(top):
-            return None
-        unit = math.copysign(math.ldexp(0.5, math.frexp(top)[1]), top)
-        rows = rest / unit >= 1
-        rest[rows] -= unit
-        digits.append((unit, rows))
-    return digits
-
-
-def _parts(counts: Rows) -> Iterator[slice]:
-    """Runs of queries with about _PAIRS_HELD hits each."""
-    ends = counts.cumsum()
-    cuts = ends.searchsorted(np.arange(0, counts.sum(), _PAIRS_HELD), side="right")
-    return (slice(*run) for run in pairwise([*np.unique(cuts), len(counts)]))

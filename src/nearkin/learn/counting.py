@@ -5,8 +5,7 @@ an empty array of per-voter numbers stands for all ones.
 """
 
 import math
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -105,19 +104,6 @@ class Scratch(NamedTuple):
     """The last query that each voter decided alone, from no distance and from some; or empty."""
 
 
-def _one_signature(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A kernel whose argument types never vary. Checking them would double a one-row vote."""
-    checked = kernel(function)
-    compiled: list[Any] = []
-
-    def call(*args: Any) -> Any:
-        if not compiled:
-            compiled.append(checked.compiled_for(*args))
-        return compiled[0](*args)
-
-    return call
-
-
 @inline
 def _or_one(numbers: Floats, at: int) -> float:
     return numbers[at] if len(numbers) else 1.0
@@ -213,7 +199,7 @@ def _has_spare(lists: Lists, query: int, rule: Rule) -> bool:
     return present >= rule.k and lists.distances[last] > lists.distances[last - 1] * (1 + TIE)
 
 
-@_one_signature
+@kernel
 def find_cut_short(lists: Lists, rule: Rule, out: Ints) -> int:
     """List the queries for which a voter beyond the end of their list might have a place."""
     count = 0
@@ -228,7 +214,7 @@ def find_cut_short(lists: Lists, rule: Rule, out: Ints) -> int:
     return count
 
 
-@_one_signature
+@kernel
 def elect(
     lists: Lists,
     rule: Rule,
@@ -362,7 +348,7 @@ def _break_tie(
     return winner
 
 
-@_one_signature
+@kernel
 def average(lists: Lists, rule: Rule, moments: Moments, means: Floats, spreads: Floats) -> None:
     """Find each query's weighted mean, or NaN if nobody votes; and its spread, given room."""
     for query in range(len(means)):

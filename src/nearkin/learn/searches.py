@@ -30,12 +30,17 @@ class Search(Protocol):
     def query_radius(self, queries: Any, r: float) -> Hits: ...
 
 
+def index_of(whole: Index, wanted: NDArray[np.bool_]) -> Index:
+    """A new index like `whole`, of some of its rows."""
+    settings, arrays = whole.state()
+    return Index.from_state(settings, arrays | {"points": arrays["points"][wanted]})
+
+
 class Part:
     """An index of some of another's rows, which answers with the other's row numbers."""
 
     def __init__(self, whole: Index, wanted: NDArray[np.bool_]) -> None:
-        settings, arrays = whole.state()
-        self._index = Index.from_state(settings, arrays | {"points": arrays["points"][wanted]})
+        self._index = index_of(whole, wanted)
         self._rows, self._nobody = np.flatnonzero(wanted), len(whole)
 
     def add(self, points: NDArray[Any], wanted: NDArray[np.bool_]) -> None:

@@ -166,7 +166,7 @@ class Labels(Target[tuple[Tally, Floats, Tally]]):
                     np.zeros(2 * poll.roll.size, np.int64) if reuse else NO_INTS,
                 )
                 classes = Classes(sizes, groups[run], members, self._factors(sizes), self._ranks)
-                elect(lists, rule, tally, classes, scratch, out[0][run], out[1][run])
+                elect.given()(lists, rule, tally, classes, scratch, out[0][run], out[1][run])
 
             in_parts(part, batch.lists, poll.n_jobs)
             return out
@@ -259,7 +259,7 @@ class Values(Target[Moments]):
             rule = poll.rule(batch.lists, k, weights)
 
             def part(run: slice, lists: Lists) -> None:
-                average(lists, rule, moments, out[0][run], out[1][run] if spread else ONES)
+                average.given()(lists, rule, moments, out[0][run], out[1][run] if spread else ONES)
 
             in_parts(part, batch.lists, poll.n_jobs)
             return out

@@ -272,7 +272,7 @@ class Voters:
 
         def cut_short_in(run: slice, lists: Lists) -> Ints:
             found = np.empty(len(lists.offsets), np.int64)
-            found = found[: find_cut_short(lists, rule, found)]
+            found = found[: find_cut_short.given()(lists, rule, found)]
             return found + run.start if run.start else found
 
         def cut_short(lists: Lists, width: int) -> Ints:

@@ -1,0 +1,119 @@
+"""Counting the pairs of two sets of points by distance, for `KDTree.count_neighbors`.
+
+A bin that holds many pairs is the difference of two counts, which list no pair. The pairs of the
+inner bins are listed, since one search serves them all.
+"""
+
+import math
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.engine.jit import kernel
+from nearkin.index import Index
+from nearkin.learn.searches import index_of
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+
+_PAIRS_HELD = 1 << 20  # Pairs listed at a time, which bounds the memory.
+_SAMPLE = 64  # Points that show how full each bin is.
+_SLACK = 2.0**-41  # The share of a weight that rounding may lose.
+_ONES: Floats = np.empty(0)
+_TINIEST = -1074  # Every float is a whole multiple of this power of two.
+
+
+def pairs_by_bin(
+    index: Index, own: Floats | None, points: Floats, weights: Floats | None, edges: Floats
+) -> NDArray[Any]:
+    """The pairs of a stored row and a point in each bin, each counting as `own * weights`.
+
+    `edges` rise from 0 or more, and are the bins' upper ends. None stands for weights of 1.
+    """
+    if own is None:
+        return _totals(index, None, points, weights, edges, _bins_to_list(index, points, edges))
+    # Counts add whole numbers, so weights go in as multiples of a unit. What rounding leaves over
+    # matters only for the few smallest, which get another round with a finer unit.
+    totals, slack = np.zeros(len(edges)), np.abs(own) * _SLACK
+    while (listed := _bins_to_list(index, points, edges)) < len(edges) and np.isfinite(own).all():
+        unit = _unit(own)
+        whole = np.rint(own / unit)
+        totals += unit * _totals(index, whole.astype(np.int64), points, weights, edges, listed)
+        own = own - whole * unit
+        if not (rough := np.abs(own) > slack).any():
+            return totals
+        index, own, slack = index_of(index, rough), own[rough], slack[rough]
+    return totals + _totals(index, own, points, weights, edges, len(edges))
+
+
+def _unit(weights: Floats) -> float:
+    """A power of two in which the weights' magnitudes add up to less than 2**62."""
+    sizes = np.abs(weights)
+    power = math.frexp(sizes.max())[1]
+    return math.ldexp(1, max(power + math.frexp(np.ldexp(sizes, -power).sum())[1] - 62, _TINIEST))
+
+
+def _totals(
+    index: Index, own: Any, points: Floats, weights: Floats | None, edges: Floats, listed: int
+) -> NDArray[Any]:
+    """List the pairs of the first `listed` bins and count the rest, for which `own` is whole."""
+    totals = np.zeros(len(edges), np.int64 if own is weights is None else np.float64)
+    inside: Any = 0
+    if listed:
+        counts = inside = index.count(points, edges[listed - 1])
+        stored = _ONES if own is None else own.astype(np.float64)
+        for run in _parts(counts):
+            hits = index.query_radius(points[run], edges[listed - 1])
+            sums = np.zeros(listed)
+            asking = _ONES if weights is None else weights[run]
+            _add_hits(hits.offsets, hits.indices, hits.distances, edges, stored, asking, sums)
+            totals[:listed] += sums.astype(totals.dtype)
+        if own is not None and listed < len(edges):
+            inside = index.count(points, edges[listed - 1], weights=own)
+    for at in range(listed, len(edges)):
+        inner, inside = inside, index.count(points, edges[at], weights=own)
+        shell = inside - inner if weights is None else (inside - inner) * weights
+        totals[at] = shell.sum(dtype=totals.dtype)
+    return totals
+
+
+@kernel
+def _add_hits(
+    offsets: Ints,
+    rows: Ints,
+    distances: Floats,
+    edges: Floats,
+    own: Floats,
+    weights: Floats,
+    sums: Floats,
+) -> None:
+    """Each point's hits come nearest first, so one walk along the edges sorts them into bins."""
+    for point in range(len(offsets) - 1):
+        at, weight = 0, weights[point] if len(weights) else 1.0
+        for hit in range(offsets[point], offsets[point + 1]):
+            while distances[hit] > edges[at]:
+                at += 1
+            sums[at] += weight * own[rows[hit]] if len(own) else weight
+
+
+def _bins_to_list(index: Index, points: Floats, edges: Floats) -> int:
+    """How many inner bins are best listed, going by a sample of the points."""
+    if len(edges) <= 2:  # Listing takes two searches.
+        return 0
+    sample = points[:: len(points) // _SAMPLE + 1]
+    every = index.count(np.tile(sample, (len(edges), 1)), edges.repeat(len(sample)))
+    hits, columns = every.reshape(len(edges), -1).mean(axis=1), points.shape[1]
+    # The unit of cost is a listed hit. A count reads only the surface of its ball.
+    count = 3 * columns + 0.8 * hits ** (1 - 1 / columns)
+    listing, counting = hits + 2 * count, count[::-1].cumsum()[::-1]
+    return int((np.append(0, listing) + np.append(counting, 0)).argmin())
+
+
+def _parts(counts: Ints) -> Iterator[slice]:
+    """Runs of points with about _PAIRS_HELD hits each."""
+    ends = counts.cumsum()
+    cuts = ends.searchsorted(np.arange(0, counts.sum(), _PAIRS_HELD), side="right")
+    return (slice(*run) for run in pairwise([*np.unique(cuts), len(counts)]))
