@@ -21,6 +21,7 @@ Ints = NDArray[np.int64]
 
 _PAIRS_HELD = 1 << 20  # Pairs listed at a time, which bounds the memory.
 _SAMPLE = 64  # Points that show how full each bin is.
+_LONG_LIST = 3000  # In a list so long, sorting has doubled the cost of a hit.
 _SLACK = 2.0**-41  # The share of a weight that rounding may lose.
 _ONES: Floats = np.empty(0)
 _TINIEST = -1074  # Every float is a whole multiple of this power of two.
@@ -108,7 +109,8 @@ def _bins_to_list(index: Index, points: Floats, edges: Floats) -> int:
     hits, columns = every.reshape(len(edges), -1).mean(axis=1), points.shape[1]
     # The unit of cost is a listed hit. A count reads only the surface of its ball.
     count = 3 * columns + 0.8 * hits ** (1 - 1 / columns)
-    listing, counting = hits + 2 * count, count[::-1].cumsum()[::-1]
+    listing = hits * (1 + hits / _LONG_LIST) + 2 * count
+    counting = count[::-1].cumsum()[::-1]
     return int((np.append(0, listing) + np.append(counting, 0)).argmin())
 
 

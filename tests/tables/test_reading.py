@@ -118,6 +118,13 @@ def test_a_file_that_is_not_what_its_name_says(write, name):
         learned(write(CLEAN, name))
 
 
+@pytest.mark.parametrize("quote", ["", '"'])
+def test_a_long_row_is_refused_though_a_short_one_makes_up_for_it(write, quote):
+    rows = [f"{quote}x{quote},1"] * 500 + ["y,2,3", "z"]
+    with pytest.raises(ValueError, match="line 502 has 3 cells"):
+        read_table(write("\n".join(["a,b", *rows])), Format())
+
+
 def test_an_inch_mark_is_not_a_quote(write):
     table = read_table(write('part,price\n5" pipe,3\nvalve,4\n2" bend,5\n'), Format())
     assert table.frame["part"].to_list() == ['5" pipe', "valve", '2" bend']
