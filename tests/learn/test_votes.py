@@ -1,5 +1,7 @@
 """Polls and targets against votes worked out from the definition."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -197,3 +199,30 @@ def test_bad_requests_name_their_cause():
         Values([1, 2]).predict(voters.poll(np.eye(3), 1))
     with pytest.raises(ValueError, match="poll_left_out"):
         labels.score(voters.poll(np.eye(3), 1))
+
+
+@pytest.mark.parametrize("levels", [6, 40, 10**9])
+def test_the_number_of_threads_changes_no_bit(levels):
+    rng = np.random.default_rng(0)
+    points = rng.integers(levels, size=(6001, 2)).astype(float)
+    labels, values = Labels(rng.integers(20, size=6001)), Values(rng.normal(size=6001))
+
+    def results(n_jobs):
+        voters = Voters(points, n_jobs=n_jobs)
+        for poll in voters.poll(points + 0.5, 8), voters.poll_left_out(8):
+            for weights in "uniform", lambda distances: 1 / (1 + distances):
+                yield from labels.vote(poll, weights=weights)
+                yield from values.average(poll, weights=weights)
+
+    assert all(map(np.array_equal, results(1), results(3)))
+
+
+@pytest.mark.parametrize("levels", [8, 60, 10**9])
+def test_a_poll_that_tries_out_widths_gives_what_small_ones_give(levels):
+    rng = np.random.default_rng(0)
+    points = rng.integers(levels, size=(4200, 3)).astype(float)
+    voters, values = Voters(points), Values(rng.normal(size=4200))
+    halves = np.arange(4200).reshape(2, -1)
+    for poll in (lambda rows: voters.poll(points[rows], 7)), partial(voters.poll_left_out, 7):
+        parts = [values.predict(poll(rows)) for rows in halves]
+        assert np.array_equal(values.predict(poll(halves.ravel())), np.concatenate(parts))

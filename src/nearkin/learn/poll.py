@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.engine.threads import Crew, spans
+from nearkin.engine.threads import INLINE_NANOSECONDS, Crew, spans
 from nearkin.learn.counting import GIVEN, TIE, Floats, Ints, Lists, Rule, add_up
 from nearkin.learn.growth import extended
 
@@ -19,8 +19,7 @@ WEIGHTINGS = ("uniform", "distance", "inverse_square", "triangular", "gaussian")
 Weights = str | Callable[[Any], Any] | None
 ONES: Floats = np.empty(0)
 NO_INTS: Ints = np.empty(0, np.int64)
-_ENTRY_NANOSECONDS = 6  # about what it takes to count one entry of a list
-_SHARED_FROM = 40_000  # fewer entries are not worth waking a thread for
+_ENTRY_NANOSECONDS = 4  # about what it takes to count one entry of a list
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,14 +98,14 @@ def sum_by(groups: Ints, terms: Floats | None, size: int) -> Floats:
 
 def in_parts(work: Callable[[slice, Lists], Any], lists: Lists, n_jobs: int | None) -> list[Any]:
     """Do `work` on runs of the queries and their lists, a run for each thread."""
-    size, entries = len(lists.offsets) - 1, len(lists.voters)
-    if entries < _SHARED_FROM or (crew := Crew(n_jobs)).size == 1:
+    size, time = len(lists.offsets) - 1, len(lists.voters) * _ENTRY_NANOSECONDS
+    if time <= INLINE_NANOSECONDS or (threads := (crew := Crew(n_jobs)).size_for(time)) == 1:
         return [work(slice(0, size), lists)]
 
     def do(run: slice) -> Any:
         return work(run, lists._replace(offsets=lists.offsets[run.start : run.stop + 1]))
 
-    return crew.map(do, spans(size, -(-size // crew.size)), entries * _ENTRY_NANOSECONDS)
+    return crew.map(do, spans(size, -(-size // threads)), time)
 
 
 class Batch(NamedTuple):

@@ -12,26 +12,20 @@ from numpy.typing import ArrayLike, NDArray
 
 from nearkin.index import Index
 from nearkin.inputs import as_groups
-from nearkin.learn.counting import TIE, UNIFORM, Floats, Ints, Lists, Rule, find_cut_short
+from nearkin.learn.counting import TIE, UNIFORM, Floats, Ints, Lists, Rule
 from nearkin.learn.distinct import distinct_rows, encode, fingerprints, has_copies
-from nearkin.learn.poll import NO_INTS, ONES, Batch, Poll, Roll, Weights, in_parts
+from nearkin.learn.poll import ONES, Batch, Poll, Roll, Weights
 from nearkin.learn.searches import LeftOut, Part, Search, as_lists
 from nearkin.learn.targets import Labels
+from nearkin.learn.widths import TRIAL_FROM, Find, cut_short, is_coarse, try_widths
 from nearkin.results import Neighbors
 
 _BATCH = 1 << 22  # entries searched at once: larger is a little quicker, at 16 bytes each
-_TRIAL = 128  # queries that try out the length of the lists, before a much larger search
-_TRIAL_STEPS = 8  # each makes the lists a quarter longer
-_RETRIED = 0.12  # the share of queries for which a second search costs about as much as that step
 _MERGE_FROM_ROWS = 200  # with fewer rows, even a tie of all of them is cheap
 _MERGE_FROM_COPIES = 3.5  # with fewer copies of the average row, merging costs more than it saves
 _MASK_COST = 0.05  # preparing one row of a mask, against finding one more neighbour
 _BUILD_COST = 100  # indexing one row afresh, against passing over one masked row
 _MOST_COPIES = 10  # whole weights with a larger mean are taken for amounts, not counts of rows
-
-
-Find = Callable[[Any, int], Lists]
-"""Finds lists of a given width for a slice or an array of a poll's queries."""
 
 
 class Outgrown(Exception):
@@ -98,7 +92,8 @@ class Voters:
             self._search = Index(distinct.take(order, axis=0), **options)
             self._roll = Roll(len(order), voters=ranks.take(numbers))
         else:
-            self._search = self._index = Index(points, **options)
+            self._search = self._index = Index(distinct := points, **options)
+        self._coarse = self.fair and isinstance(points, np.ndarray) and is_coarse(distinct)
         self.weigh(sample_weight)
 
     def weigh(self, sample_weight: Floats | None) -> None:
@@ -270,24 +265,11 @@ class Voters:
         """Search, and search further for each query whose list may have been cut short."""
         rule, limit = Rule(float(k), self.fair, UNIFORM, -1.0, ONES), self._roll.size
 
-        def cut_short_in(run: slice, lists: Lists) -> Ints:
-            found = np.empty(len(lists.offsets), np.int64)
-            found = found[: find_cut_short.given()(lists, rule, found)]
-            return found + run.start if run.start else found
-
-        def cut_short(lists: Lists, width: int) -> Ints:
-            parts = in_parts(cut_short_in, lists, self._n_jobs) if width < limit else [NO_INTS]
-            return np.concatenate(parts) if len(parts) > 1 else parts[0]
-
         width = min(math.ceil(k / self._usual_places) + self.fair + spare, limit)
-        if size >= _TRIAL * _TRIAL_STEPS * 4:
-            # Where ties are the rule, as with whole numbers, one wide search beats two.
-            sample = np.arange(_TRIAL) * (size // _TRIAL)
-            for _ in range(_TRIAL_STEPS):
-                sample = sample[cut_short(find(sample, width), width)]
-                if len(sample) <= _TRIAL * _RETRIED:
-                    break
-                width = min(width + width // 4 + 1, limit)
+        if size >= TRIAL_FROM:
+            width = try_widths(find, size, rule, width, limit)
+        elif self._coarse:  # Ties then usually bring in about as many rows again.
+            width = min(2 * width, limit)
 
         pending: Ints | None = None
         for growth in itertools.count(2):
@@ -296,7 +278,7 @@ class Voters:
                 which = slice(start, start + step) if pending is None else pending[start:][:step]
                 lists = find(which, width)
                 yield Batch(which, lists)
-                if len(short := cut_short(lists, width)):
+                if width < limit and len(short := cut_short(lists, rule, self._n_jobs)):
                     unsettled.append(short + start)
             if not unsettled:
                 return
