@@ -127,6 +127,22 @@ def identical() -> Contest:
     )
 
 
+def streaming() -> Contest:
+    """The peer is Nearkin itself, with a hundredth of the rows."""
+    points, new = draw(uniform, 10**6, 3, 5000)
+    y = labels_for(np.concatenate([points, new]), 3)
+
+    def entrant(title: str, rows: int) -> Entrant:
+        def run(*_: Any) -> Any:
+            model = nearkin.KNeighborsClassifier().fit(points[:rows], y[:rows])
+            return [model.partial_fit(x, label).predict(x) for x, label in steps]
+
+        return Entrant(title, run)
+
+    steps = list(zip(new[:, None], y[len(points) :, None], strict=True))
+    return Contest(entrant("nearkin", 10**6), lambda: [entrant("Nearkin, on 10k rows", 10**4)])
+
+
 few_columns = partial(draw, uniform, 10**6, 3, 200_000)
 many_columns = partial(draw, normal, 50_000, 128, 4000, np.float32)
 
@@ -160,5 +176,11 @@ ROWS = [
     ),
     Row("classify-identical", f"{FEW}; only 100 distinct points", identical, target=1),
     Row("predict-one", "normal, 10k x 4; 300 calls of predict on one row", one_row, target=15),
+    Row(
+        "partial-fit",
+        "uniform, 1M x 3; fit, then 5k calls of partial_fit and predict on one row",
+        streaming,
+        target=0.5,
+    ),
     Row("tune-digits", "digits; k from 1 to 50, two weightings", tuning, target=50),
 ]

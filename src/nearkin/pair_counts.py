@@ -47,7 +47,8 @@ def pairs_by_bin(
         if not (rough := np.abs(own) > slack).any():
             return totals
         index, own, slack = index_of(index, rough), own[rough], slack[rough]
-    return totals + _totals(index, own, points, weights, edges, len(edges))
+    totals += _totals(index, own, points, weights, edges, len(edges))
+    return totals
 
 
 def _unit(weights: Floats) -> float:

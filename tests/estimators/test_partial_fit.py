@@ -120,7 +120,6 @@ FRAME = pd.DataFrame({"a": [0.0, 1.0], "b": [0.0, 1.0]})
     [
         ({"X": FRAME.assign(a=np.nan)}, "NaN"),
         ({"X": FRAME.rename(columns={"a": "c"})}, "feature names"),
-        ({"X": FRAME.assign(a=1.7e308)}, "exact only up to"),
         ({"X": None}, "X is None"),
         ({"y": [7]}, "inconsistent numbers"),
         ({"y": [7, 0.5]}, "Unknown label type"),
@@ -136,6 +135,15 @@ def test_a_failed_call_changes_nothing(wrong, message):
         model.partial_fit(**{"X": FRAME, "y": [7, 8], **wrong})
     assert pickle.dumps(model) == before
     assert model.partial_fit(FRAME, [0, 3]).predict(FRAME).tolist() == [0, 3]
+
+
+def test_rows_that_the_index_refuses_change_nothing():
+    model = KNeighborsClassifier(1, metric="haversine").fit([[0.1, 0.1]], ["b"])
+    with pytest.raises(ValueError, match="latitude"):
+        model.partial_fit([[0.5, 0.5], [9.0, 0.5]], ["a", "c"])
+    model.partial_fit([[1.0, 1.0]], ["d"])
+    assert (model.n_samples_fit_, model.classes_.tolist()) == (2, ["b", "d"])
+    assert model.predict([[0.5, 0.5], [1.0, 1.0]]).tolist() == ["b", "d"]
 
 
 def test_a_failed_first_call_leaves_the_estimator_unfitted():

@@ -144,7 +144,7 @@ class Labels(Target[tuple[Tally, Floats, Tally]]):
 
     def _factors(self, sizes: Floats) -> Floats:
         if isinstance(given := self.class_weights, str):
-            return np.divide(sizes.mean(), sizes, out=np.zeros(len(sizes)), where=sizes > 0)
+            return float(sizes.sum()) / len(sizes) / np.where(sizes > 0, sizes, np.inf)
         return ONES if given is None else given.take(self._ranks) if len(self._ranks) else given
 
     def _elect(self, poll: Poll, k: int | None, weights: Weights, columns: int) -> list[Any]:

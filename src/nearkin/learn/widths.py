@@ -55,6 +55,7 @@ def _starts(lists: Lists, part: int, whole: int) -> Lists:
     """What a search of width `part` would have found, from lists of width `whole`."""
     size = len(lists.offsets) - 1
     each = max(len(lists.voters) // size // whole, 1)  # Cancellers have entries too.
-    distances, voters = (flat.reshape(size, -1)[:, : each * part] for flat in lists[1:3])
+    distances = lists.distances.reshape(size, -1)[:, : each * part]
+    voters = lists.voters.reshape(size, -1)[:, : each * part]
     offsets = np.arange(size + 1) * voters.shape[1]
     return lists._replace(offsets=offsets, distances=distances.ravel(), voters=voters.ravel())
