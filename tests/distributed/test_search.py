@@ -1,5 +1,6 @@
 """ShardedIndex answers as one Index does, to the bit, however the rows are cut."""
 
+import cloudpickle
 import dask.array as da
 import numpy as np
 import pytest
@@ -119,3 +120,9 @@ def test_any_cut_of_the_rows(sizes, data):
     sharded = ShardedIndex(da.from_array(points, (tuple(sizes[::-1]), 1)), shards=sizes)
     assert_same(tuple(sharded.query(queries, k)), Oracle(points).nearest(queries, k))
     assert_same(sharded.query_radius(r=1), Index(points).query_radius(r=1), lazy=True)
+
+
+def test_shards_answer_alike_after_the_pickling_by_which_dask_moves_them(rng):
+    points, queries = (rng.normal(1e6, [1, 5], (rows, 2)) for rows in (900, 30))
+    sharded = cloudpickle.loads(cloudpickle.dumps(ShardedIndex(points, "mahalanobis", shards=3)))
+    assert_same(sharded.query(queries, 9), Index(points, "mahalanobis").query(queries, 9))

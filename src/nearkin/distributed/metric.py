@@ -33,7 +33,7 @@ def shared_options(
         survey: Any = Survey(name)
         if client is None:  # In one graph, idle threads would read all the rows ahead of the sums.
             for run in runs(shards):
-                survey = add(survey, points[run].compute(), run.start)
+                survey = add(survey, points[run].compute(scheduler="sync"), run.start)
         else:
             graph, sizes = Graph(), [size for size in points.chunks[0] if size]
             for rows, run in zip(graph.cut(points, sizes), runs(sizes), strict=True):

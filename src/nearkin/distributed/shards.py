@@ -106,7 +106,8 @@ class _Unread:
     columns: tuple[da.Array, ...]
 
     def build(self) -> Shard:
-        parts = dask.compute(*(column[self.run] for column in self.columns), scheduler="threads")
+        # Further threads would each keep the memory that they read into.
+        parts = dask.compute(*(column[self.run] for column in self.columns), scheduler="sync")
         return self.builder(self.run, *([part] for part in parts))
 
 
