@@ -155,16 +155,15 @@ class Shards:
         lanes, sizes = self._lanes, self.sizes
         if self._is_free and self.room.prefers_copies(self.points, len(queries), each):
             lanes, sizes = self._copies, [len(self.points)]
+        # Lanes that each have all the rows share out the blocks; others each see every block.
         sharers = len(lanes) if len(sizes) == 1 else 1
         blocks = self.room.blocks(len(queries), each, sharers)
 
         graph = Graph()
         of_shards = _shares(graph, for_rows or {}, sizes)
         of_blocks = _shares(graph, for_queries or {}, blocks)
-        results = []
-        for number, (run, rows) in enumerate(
-            zip(runs(blocks), graph.cut(queries, blocks), strict=True)
-        ):
+        results, parts = [], zip(runs(blocks), graph.cut(queries, blocks), strict=True)
+        for number, (run, rows) in enumerate(parts):
             answers, shares = [], iter(of_shards)
             for lane in lanes if sharers == 1 else [lanes[number % sharers]]:
                 answer = None
@@ -214,7 +213,7 @@ class Shards:
             with self.room.client.as_current():
                 wait(futures)
             for future in futures:
-                if future.status != "finished":
+                if future.status in ("error", "cancelled"):  # Any other would fetch the shard.
                     future.result()
         return lanes
 
