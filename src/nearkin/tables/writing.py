@@ -79,10 +79,9 @@ def _is_inert(dtype: pl.DataType) -> bool:
 def _inert(text: pl.Series) -> pl.Series:
     if (text == "").any():
         text = text.replace("", None)
-    if not text.filter(~text.str.contains(_PLAIN)).str.contains(_FORMULA).any():
-        return text
-    safe = ~text.str.contains(_FORMULA) | text.str.contains(_HARMLESS)
-    return text.zip_with(safe.fill_null(True), "'" + text)
+    odd = text.filter(~text.str.contains(_PLAIN))
+    risky = odd.filter(odd.str.contains(_FORMULA) & ~odd.str.contains(_HARMLESS)).unique()
+    return text.replace(risky, "'" + risky) if len(risky) else text
 
 
 def _write_parquet(batches: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
