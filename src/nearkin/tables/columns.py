@@ -108,12 +108,12 @@ class Schema:
         self.columns = list(columns)
         self.names = [column.name for column in columns]
         self._numbers = np.array([column.kind == "number" for column in columns])
-        low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+        low, *usual, high = np.array([_spread(column) for column in values.T]).T
         half_span = high / 2 - low / 2
         # Far from the training values is half their span beyond them, or a tenth of the least.
         self._floor = np.fmax(low - half_span, np.where(low > 0, low / 10, np.nan))
         self._ceiling = high + half_span
-        self._usual = np.array([_usual_range(column) for column in values.T]).T
+        self._usual = np.array(usual)
 
     def read(self, table: Table, form: Format, concerns: Concerns) -> Floats:
         """Match the columns by name, and read them."""
@@ -208,13 +208,12 @@ class Schema:
                 )
 
 
-def _usual_range(values: Floats) -> tuple[float, float]:
-    """Give the span of all but the lowest and highest twentieth."""
-    known = values[~np.isnan(values)]
-    known = known if len(known) else np.full(1, np.nan)
-    tail = len(known) // 20
-    known.partition([tail, -1 - tail])
-    return known[tail], known[-1 - tail]
+def _spread(values: Floats) -> Floats:
+    """Give the least value, the ends of all but the outer twentieths, and the greatest."""
+    ordered = np.sort(values)
+    known = int(ordered.searchsorted(np.nan))
+    tail = known // 20
+    return ordered[[0, tail, known - 1 - tail, known - 1]] if known else np.full(4, np.nan)
 
 
 def _one_row(source: Source) -> Mapping[str, Any] | None:

@@ -2,6 +2,7 @@
 
 import csv
 import gzip
+import io
 import os
 import re
 import sys
@@ -219,13 +220,17 @@ def _read_text(text: IO[str], name: str, expected: Collection[str]) -> Iterator[
         cells.names.pop()
 
     habits: dict[str, str] = {}
-    lines, first = head[ends[at] :] + text.readlines(_BATCH_CHARACTERS), True
+    lines, first = "".join(head[ends[at] :]) + _next_lines(text), True
     while first or lines:
         frame = cells.split(lines)
-        lines = text.readlines(_BATCH_CHARACTERS)
+        lines = _next_lines(text)
         frame = layout.drop_filler(frame, name, first=first, last=not lines)
         yield Table(frame, name, separator, habits)
         first = False
+
+
+def _next_lines(text: IO[str]) -> str:
+    return text.read(_BATCH_CHARACTERS) + text.readline()
 
 
 @dataclass
@@ -238,17 +243,17 @@ class _Cells:
     names: list[str]
     line: int
 
-    def split(self, lines: list[str]) -> pl.DataFrame:
+    def split(self, joined: str) -> pl.DataFrame:
         schema = dict.fromkeys(self.names, pl.String)
-        joined, gap = "".join(lines), self.separator
+        gap = self.separator
         # polars is ten times as fast as csv, but misreads 5" pipe and splits a padded "a, b".
         cell = rf'("([^"]|"")*"|[^"{gap}\n]*)'
         if '"' not in joined or pl.Series([joined]).str.contains(rf"^({cell}[{gap}\n])*{cell}$")[0]:
             with suppress(pl.exceptions.PolarsError):  # Rows of the wrong length are for csv.
                 frame = pl.read_csv(joined.encode(), has_header=False, separator=gap, schema=schema)
-                self.line += len(lines)
+                self.line += joined.count("\n")
                 return frame
-        columns = list(zip(*self._rows(lines), strict=True)) or None
+        columns = list(zip(*self._rows(io.StringIO(joined).readlines()), strict=True)) or None
         return pl.DataFrame(columns, schema=schema, orient="col")
 
     def _rows(self, lines: list[str]) -> Iterator[list[str]]:
