@@ -10,8 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from nearkin import inputs, stored
 from nearkin.engine import answer
-from nearkin.engine.answer import Question
-from nearkin.engine.distance import Floats, between
+from nearkin.engine.distance import between
 from nearkin.engine.request import ALL_ALLOWED, NO_INTS, NO_LIMIT
 from nearkin.merge import renumber
 from nearkin.metrics import Space
@@ -19,6 +18,7 @@ from nearkin.parts import search
 from nearkin.parts.built import Built, Recipe
 from nearkin.parts.ledger import Ledger
 from nearkin.parts.part import as_array
+from nearkin.parts.questions import as_weights, ask
 from nearkin.parts.snapshot import Snapshot, fitted
 from nearkin.parts.state import Arrays, Settings, restored, state_of
 from nearkin.progress import Progress, reporting
@@ -245,9 +245,7 @@ class Index:
                 few = queries if is_ready else stored.made_ready(queries, space, self.columns)
                 if found := answer.at_once(lane, few, k, radii, ALL_ALLOWED):
                     return _new(Neighbors, found)
-        now, question = self._ask(
-            queries, max_distance, "max_distance", mask, (groups, query_groups), k
-        )
+        now, question = ask(self._ledger, queries, max_distance, mask, groups, query_groups, k)
         if k > (others := max(now.size - (queries is None), 0)):
             rows = "other rows for each row" if queries is None else "rows"
             raise ValueError(f"k is {k}, but the index has only {others} {rows}; ask for fewer")
@@ -271,7 +269,7 @@ class Index:
         >>> Index([(0, 0), (3, 4), (6, 8)]).query_radius((6, 8), r=5)[0]
         Neighbors(distances=array([0., 5.]), indices=array([2, 1]))
         """
-        now, question = self._ask(queries, r, "r", mask, (groups, query_groups))
+        now, question = ask(self._ledger, queries, r, mask, groups, query_groups)
         with reporting(progress, question.total, 2 * len(now.parts)) as tick:
             return search.within(self._ledger, now, question, tick)
 
@@ -293,15 +291,14 @@ class Index:
         >>> Index([[0], [1], [5]]).count([0], r=2, weights=[10, 20, 40])
         array([30])
         """
-        now, question = self._ask(queries, r, "r", mask, (groups, query_groups))
+        now, question = ask(self._ledger, queries, r, mask, groups, query_groups)
         if (loss := search.loss_in_count(now, question)) and self._ledger.weigh(
             loss, now
         ) is not now:
-            now, question = self._ask(queries, r, "r", mask, (groups, query_groups))
-        if weights is not None:
-            weights = inputs.as_weights(weights, now.entries(weights, "weights"))
+            now, question = ask(self._ledger, queries, r, mask, groups, query_groups)
+        whole = as_weights(weights, now)
         with reporting(progress, question.total, len(now.parts)) as tick:
-            return search.count(self._ledger, now, question, tick, weights)
+            return search.count(self._ledger, now, question, tick, whole)
 
     def pairs(self, r: float) -> NDArray[np.int64]:
         """Each pair of rows (i, j) within `r` of each other, with i < j, in no particular order.
@@ -327,7 +324,7 @@ class Index:
         """
         if self._ledger.now.recipe.is_textbook:
             self._ledger.compact()
-        now, question = self._ask(self._one_point(point), _INF, "", None, (None, None), 1)
+        now, question = ask(self._ledger, self._one_point(point), _INF, k=1)
         if not now.size:
             raise ValueError("the index has only 0 rows, so none is nearest; add some first")
         return search.the_nearest(self._ledger, now, question)
@@ -360,8 +357,9 @@ class Index:
 
     def state(self) -> tuple[Settings, Arrays]:
         """All that defines the index, as plain settings and arrays: what files and pickles hold."""
-        with suppress(ValueError):  # Rows that give no estimate of V or VI can still be saved.
-            self._ledger.ready(0, 0)
+        if self._ledger.now.is_stale:
+            with suppress(ValueError):  # Rows that give no estimate of V or VI can still be saved.
+                self._ledger.compact()
         return state_of(self._ledger.now)
 
     @classmethod
@@ -379,33 +377,3 @@ class Index:
         if len(rows) != 1:
             raise ValueError(f"expected one point, but got {len(rows)}; use query() for many")
         return rows
-
-    def _ask(
-        self, queries: Any, radius: Any, radius_name: str, mask: Any, labels: Any, k: int = 0
-    ) -> tuple[Snapshot, Question]:
-        """The snapshot that is to answer, and the question for it."""
-        groups, query_groups = labels
-        if (query_groups is not None) != (groups is not None and queries is not None):
-            raise ValueError(
-                "groups alone is for a self-query; with queries, give both groups and query_groups"
-            )
-        if queries is None:
-            now = self._ledger.compact()
-            rows = now.values()
-        else:
-            rows = inputs.as_queries(queries, self._width, self.columns)
-            now = self._ledger.ready(len(rows), k)
-        space, n_jobs = now.recipe.space, now.recipe.n_jobs
-
-        def batch(run: slice) -> Floats:
-            return stored.embedded(rows[run], space, "queries", self.columns, run.start, n_jobs)
-
-        radii = NO_LIMIT if radius is _INF else inputs.as_radii(radius, radius_name, len(rows))
-        allowed, first_row, codes = ALL_ALLOWED, 0 if queries is None else -1, NO_INTS
-        if mask is not None:
-            allowed = allowed._replace(flags=inputs.as_mask(mask, now.entries(mask, "mask")))
-        if groups is not None:
-            count = now.entries(groups, "groups")
-            codes = inputs.as_groups(groups, count, query_groups, len(rows))
-            first_row = 0 if queries is None else count
-        return now, Question(len(rows), batch, radii, allowed, first_row, codes)

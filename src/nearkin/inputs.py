@@ -158,14 +158,16 @@ def as_ids(data: Any) -> list[int] | NDArray[np.int64]:
     if type(data) is int or isinstance(data, np.integer):
         return [int(data)]
     if isinstance(data, range):
-        data = np.arange(data.start, data.stop, data.step)
-    ids = np.ravel(list(data) if isinstance(data, Iterator | Set) else data)
+        data = list(data) if len(data) == 1 else np.arange(data.start, data.stop, data.step)
+    ids = np.asarray(list(data) if isinstance(data, (Iterator, Set)) else data).ravel()
     if ids.dtype == object:
         ids = np.array(ids.tolist())
     if ids.size and ids.dtype.kind not in "iu":
         advice = "; for the rows of a mask, pass index.ids[mask]" if ids.dtype == bool else ""
         raise TypeError(f"ids must be whole numbers of up to 64 bits, not {ids.dtype}{advice}")
-    if ids.size == 1 or (ids.dtype == np.uint64 and ids.max(initial=0) >= 2**63):
+    if ids.size == 1:
+        return [ids.item()]
+    if ids.dtype == np.uint64 and ids.max(initial=0) >= 2**63:
         return [ids.max().item()]  # No row has so high an id, which is all that will be said.
     return np.unique(ids.astype(np.int64))
 

@@ -16,6 +16,10 @@ from tests.index.promise import assert_same_bits
 SIX = [(2.0, 3), (5, 4), (9, 6), (4, 7), (8, 1), (7, 2)]
 
 
+def no_memory(*_):
+    raise MemoryError
+
+
 @pytest.mark.parametrize("count", [1, 50])
 @pytest.mark.parametrize(
     ("first", "value", "dtype"),
@@ -119,9 +123,6 @@ def test_bad_ids_are_refused(ids, error, message):
 
 @pytest.mark.usefixtures("apart")
 def test_a_change_that_fails_in_its_build_leaves_no_trace(monkeypatch, rng):
-    def no_memory(*_):
-        raise MemoryError
-
     points = rng.random((1000, 2))
     index = nearkin.Index(points)
     index.remove(0)
@@ -134,6 +135,15 @@ def test_a_change_that_fails_in_its_build_leaves_no_trace(monkeypatch, rng):
     index.remove(499)
     assert index.add([0, 0]).tolist() == [1000]
     assert index.query(points[1:499]).indices.ravel().tolist() == list(range(1, 499))
+
+
+def test_a_search_does_without_a_rebuild_that_does_not_fit(monkeypatch, rng):
+    points = rng.random((1000, 2))
+    index = nearkin.Index(points)
+    index.remove(0)
+    monkeypatch.setattr(snapshot, "_stacked", no_memory)
+    found = index.query(np.tile(points[1:], (20, 1)))
+    assert found.indices.ravel().tolist() == list(range(1, 1000)) * 20
 
 
 def test_an_index_with_no_rows_left():
@@ -181,6 +191,16 @@ def test_a_mask_of_neither_length_is_refused():
     index.remove([0, 1])
     with pytest.raises(ValueError, match=r"mask has shape \(5,\).* 4 rows.* 6 ids"):
         index.query([0, 0], mask=np.ones(5, bool))
+
+
+def test_labels_of_rows_and_queries_match_only_if_equal():
+    index, asked = nearkin.Index([[0], [1], [2]]), [[0], [0], [0]]
+    found = index.query(asked, groups=np.array([1, 2, 2]), query_groups=["1", 1, None])
+    assert found.indices.ravel().tolist() == [0, 1, 0]
+    with pytest.raises(ValueError, match="one label for each of 3 queries"):
+        index.count(asked, 1, groups=[1, 2, 2], query_groups=[1])
+    with pytest.raises(ValueError, match="give both groups and query_groups"):
+        index.query(asked, query_groups=[1, 1, 1])
 
 
 @pytest.mark.usefixtures("apart")

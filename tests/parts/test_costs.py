@@ -56,6 +56,7 @@ def test_one_change_and_a_query_take_no_memory_for_each_row(rng):
     assert peak < len(index) / 2
 
 
+@pytest.mark.usefixtures("apart")
 @pytest.mark.parametrize(("width", "dtype"), [(1, "float32"), (2, "float32"), (65, "uint8")])
 def test_memory_stays_within_twice_that_of_a_new_index(width, dtype, rng):
     def draw(count):
@@ -71,7 +72,8 @@ def test_memory_stays_within_twice_that_of_a_new_index(width, dtype, rng):
         assert index.nbytes <= 2 * new.nbytes
 
 
-def test_a_large_batch_joins_the_parts_first_and_a_small_one_does_not(builds, rng):
+def test_a_large_batch_joins_the_parts_first_and_a_small_one_does_not(builds, monkeypatch, rng):
+    monkeypatch.setattr(search, "perf_counter_ns", lambda: 0)
     index = nearkin.Index(rng.random((50_000, 2)))
     index.add(rng.random((1000, 2)))
     index.query(rng.random((50, 2)))
@@ -79,6 +81,26 @@ def test_a_large_batch_joins_the_parts_first_and_a_small_one_does_not(builds, rn
     index.add(rng.random((50, 2)))
     index.query(rng.random((50_000, 2)))
     assert builds[-1] == 51_050
+
+
+def test_a_count_of_many_rows_first_drops_those_removed(builds, monkeypatch, rng):
+    monkeypatch.setattr(search, "perf_counter_ns", lambda: 0)
+    index = nearkin.Index(rng.random((50_000, 2)))
+    index.remove(7)
+    index.count(rng.random((100, 2)), 0.01)
+    assert builds == [50_000]
+    assert index.count(rng.random((100, 2)), 2).tolist() == [49_999] * 100
+    assert builds == [50_000, 49_999]
+
+
+def test_the_first_search_after_many_changes_joins_the_parts(builds, rng):
+    index = nearkin.Index(rng.random((5000, 2)))
+    for start in range(0, 2000, 10):
+        index.remove(range(start, start + 10))
+        index.add(rng.random((10, 2)))
+    builds.clear()
+    index.query([0.5, 0.5])
+    assert builds == [5000]
 
 
 def test_many_small_searches_join_the_parts_in_the_end(builds, monkeypatch, rng):

@@ -47,7 +47,12 @@ class Changes(RuleBasedStateMachine):
         self.rows, self.ids = self.draw(rng, count), np.arange(count)
         self.index = nearkin.Index(self.rows, **self.options)
 
-    @rule(rng=seeds, count=st.integers(0, 90), calls=st.integers(1, 30), far=st.booleans())
+    @rule(
+        rng=seeds,
+        count=st.integers(0, 90) | st.just(280),
+        calls=st.integers(1, 30),
+        far=st.booleans(),
+    )
     def add(self, rng, count, calls, far):
         rows = self.draw(rng, count, far)
         ids = np.concatenate([self.index.add(some) for some in np.array_split(rows, calls)])
@@ -108,7 +113,9 @@ class Changes(RuleBasedStateMachine):
         assert_same_bits([self.index.count(queries, radius, weights=weights, **given)], [sums])
 
     @has_rows
-    @rule(rng=seeds, count=st.sampled_from([1, 2, 40]), k=st.integers(1, 70), by_id=st.booleans())
+    @rule(
+        rng=seeds, count=st.sampled_from([1, 2, 40, 600]), k=st.integers(1, 70), by_id=st.booleans()
+    )
     def search(self, rng, count, k, by_id):
         queries, k = self.draw(rng, count, rng.random() < 0.3), min(k, len(self.ids))
         radii = self.new()[0].query(queries, k).distances[:, k // 2]

@@ -1,7 +1,9 @@
 """The newest snapshot of an index: changing it, and compacting it when searches would gain."""
 
+import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -13,8 +15,8 @@ from nearkin.parts.snapshot import Snapshot
 _BLAMED_ON_REMOVED = 1 / 8
 """The share of a part's search time that counts as lost to its removed rows. The true share is
 mostly less, but nears 1 where queries fall in the hole that the rows left."""
-_FEW_QUERIES = 8
-"""The loss of a smaller batch is not worth foreseeing: it is timed like any other."""
+_LONGEST_BUILT_TAIL = 256
+"""Most kinds of search build the tail after each addition, so they seal one longer than this."""
 _USUAL_HITS = 32
 _LATER_PART = 0.5
 """The share of its usual time that a part takes when an earlier one has set the limits."""
@@ -25,12 +27,14 @@ class Ledger:
 
     Compacting is a choice between renting and buying. The time that searches lose to extra parts
     and removed rows is added up, and once it would have paid for a rebuild, they get one.
+    They also do after half as many changes as rows, which have cost several times as much.
     """
 
     def __init__(self, now: Snapshot) -> None:
         self.now = now
         self._writing = threading.Lock()
         self._lost_to_parts = self._lost_to_removed = 0.0
+        self._changes = 0
         self._price = 0.0
         """A rebuild takes at least this long. It is worked out again when the losses pass it."""
 
@@ -40,6 +44,7 @@ class Ledger:
             ids = np.arange(first, first + len(points), dtype=np.int64)
             if len(points):
                 self.now = self.now.with_rows(points)
+                self._changes += len(points)
                 # Compacting would not have helped for long: each addition makes a part again.
                 self._lost_to_parts = 0.0
         return ids
@@ -52,6 +57,7 @@ class Ledger:
                 self._price = 0.0
                 try:
                     self.now = before.without(located, ids[0])
+                    self._changes += len(ids)
                 finally:
                     if self.now is before:
                         before.restore(located)
@@ -60,26 +66,29 @@ class Ledger:
         """The rows in a single part."""
         if (now := self.now).is_compact:
             return now
-        with self._writing:
-            return self._compact()
+        return self._try(Snapshot.compacted, now).compacted()
 
     def ready(self, queries: int, k: int) -> Snapshot:
         """The snapshot for a search of so many queries. One within a radius has k = 0."""
         now = self.now
+        if now.is_compact:
+            return now
         if now.is_stale:
             return self.compact()
-        return self.weigh(_foreseen(now, queries, k) if queries > _FEW_QUERIES else 0.0, now)
+        now = self.weigh(_foreseen(now, queries, k) if queries > 1 else 0.0, now)
+        if (tail := now.tail) and tail.count > _LONGEST_BUILT_TAIL:
+            return self._try(Snapshot.sealed, now)
+        return now
 
     def weigh(self, foreseen: float, now: Snapshot) -> Snapshot:
         """This snapshot or, if losing so many more nanoseconds tips the scale, a compact one."""
         lost = foreseen + self._lost_to_parts + self._lost_to_removed
+        if 2 * self._changes > now.size:
+            lost = sys.float_info.max
         if lost > self._price and not now.is_compact:
             self._price = _rebuild_time(now)
-            if lost > self._price and self._writing.acquire(blocking=False):
-                try:
-                    return self._compact()
-                finally:
-                    self._writing.release()
+            if lost > self._price:
+                return self._try(Snapshot.compacted, now)
         return now
 
     def charge(self, now: Snapshot, in_first: float, in_others: float) -> None:
@@ -89,16 +98,23 @@ class Ledger:
         if now.parts[0].version:
             self._lost_to_removed += _BLAMED_ON_REMOVED * in_first
 
-    def _compact(self) -> Snapshot:
-        self.now = now = self.now.compacted()
-        self._lost_to_parts = self._lost_to_removed = 0.0
-        return now
+    def _try(self, recast: Callable[[Snapshot], Snapshot], now: Snapshot) -> Snapshot:
+        """Recast this snapshot, unless a writer is at work or has replaced it: no search waits."""
+        if not self._writing.acquire(blocking=False):
+            return now
+        try:
+            if self.now is now:
+                with suppress(MemoryError):  # The parts as they are can answer too.
+                    self.now = now = recast(now)
+                if recast is Snapshot.compacted:
+                    self._lost_to_parts, self._lost_to_removed, self._changes = 0.0, 0.0, 0
+            return now
+        finally:
+            self._writing.release()
 
 
 def _foreseen(now: Snapshot, queries: int, k: int) -> float:
     """The nanoseconds by which a batch would be slower than in a new index."""
-    if now.is_compact:
-        return 0.0
     each, wanted = 0.0, min(k or _USUAL_HITS, now.size)
     for place, part in enumerate(now.parts):
         shape = Shape(len(part.ids), now.recipe.width)

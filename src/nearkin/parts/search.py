@@ -12,17 +12,20 @@ from nearkin.engine import answer, memory
 from nearkin.engine.answer import Question
 from nearkin.engine.distance import Floats
 from nearkin.engine.paths import Tick
-from nearkin.engine.request import ALL_ALLOWED, NO_INTS, NO_LIMIT, Allowed, Ints, sample_of
+from nearkin.engine.request import ALL_ALLOWED, NO_INTS, NO_LIMIT, Ints, sample_of
 from nearkin.merge import merge_hits, merge_into, renumber
 from nearkin.parts.built import Built
 from nearkin.parts.ledger import Ledger
 from nearkin.parts.part import Part, place_of
+from nearkin.parts.questions import for_part, share
 from nearkin.parts.snapshot import Snapshot
 from nearkin.parts.tail import Tail
 from nearkin.results import Hits, Nearest, Neighbors
 
-_FEW_QUERIES = 32
-"""Up to so many queries measure every row of the tail. More would repay building it."""
+_MOST_AT_ONCE = 512
+"""Hardly a part would take more queries than this at once, so they are not made ready for it."""
+_WORTH_A_TRIAL = 32
+"""The loss of a count of fewer queries is not foreseen, but timed like any other."""
 _SCREENING_A_ROW = 1.5
 """Nanoseconds."""
 _NO_FLAGS = ALL_ALLOWED.flags
@@ -32,17 +35,15 @@ def at_once(
     ledger: Ledger, queries: NDArray[Any], is_ready: bool, k: int, radii: Floats
 ) -> Neighbors | None:
     """`nearest` for a job so small that the calls are most of its cost, if each part takes it."""
-    count, best = len(queries), None
-    if count > _FEW_QUERIES or k > (now := ledger.ready(count, k)).size:
+    count, now, best = len(queries), ledger.weigh(0.0, ledger.now), None
+    if k > now.size or now.is_stale or (count > 1 and not _is_small(now, count)):
         return None
     if not is_ready:
         queries = stored.made_ready(queries, now.recipe.space, now.recipe.columns)
     started = in_first = perf_counter_ns()
     for part in now.parts:
-        rows = part.rows
-        if isinstance(rows, Tail):
-            if best is None:
-                return None
+        if isinstance(rows := part.rows, Tail):
+            assert best is not None  # A tail never comes first.
             rows.improve(best, queries, radii, part)
             break
         lane = rows.planner.lane(count, k)
@@ -62,16 +63,20 @@ def at_once(
     return best
 
 
+def _is_small(now: Snapshot, queries: int) -> bool:
+    return queries <= _MOST_AT_ONCE and (now.tail is None or now.tail.serves(queries))
+
+
 def nearest(ledger: Ledger, now: Snapshot, question: Question, k: int, tick: Tick) -> Neighbors:
     if now.is_plain:
         return Neighbors(*answer.nearest(now.parts[0].planner, question, k, tick))
     total, best = question.total, None
-    is_direct = total <= _FEW_QUERIES and not len(question.allowed.flags) + len(question.groups)
+    is_open = not len(question.allowed.flags) + len(question.groups)
     for part, own in _in_turn(ledger, now, question):
         if best is None:
             best = Neighbors(*answer.nearest(part.planner, own, k, tick))
             renumber(best.indices, part.ids, now.next_id)
-        elif isinstance(part.rows, Tail) and is_direct:
+        elif isinstance(part.rows, Tail) and is_open and part.rows.serves(total):
             part.rows.improve(best, own.batch(slice(0, total)), own.radii, part)
             if tick is not None:
                 tick(total)
@@ -108,14 +113,14 @@ def count(
         return answer.count(now.parts[0].planner, question, tick, weights)
     counts = np.zeros(question.total, np.int64)
     for place, (part, own) in enumerate(_in_turn(ledger, now, question)):
-        shared = None if weights is None else now.share(weights, place)
+        shared = None if weights is None else share(weights, now, place)
         counts += answer.count(part.planner, own, tick, shared)
     return counts
 
 
 def loss_in_count(now: Snapshot, question: Question) -> float:
     """The nanoseconds that a large count would lose: among removed rows, it takes no box whole."""
-    if question.total <= _FEW_QUERIES or not (now.parts and now.parts[0].version):
+    if question.total < _WORTH_A_TRIAL or not (now.parts and now.parts[0].version):
         return 0.0
     sample, radii = sample_of(question.total, 8), question.radii
     queries = np.concatenate([question.batch(slice(at, at + 1)) for at in sample.tolist()])
@@ -129,8 +134,7 @@ def the_nearest(ledger: Ledger, now: Snapshot, question: Question) -> Nearest:
     """The row nearest to a single query, and the nodes visited in the trees of all the parts."""
     query, visited = question.batch(slice(0, 1)), 0
     for part in now.parts:
-        is_built = isinstance(part.rows, Built) or now.is_compact
-        if is_built and part.planner.layout.algorithm != "brute":
+        if isinstance(part.rows, Built) and part.planner.layout.algorithm != "brute":
             visited += len(part.planner.tree().trace(query))
     found = nearest(ledger, now, question, 1, None)
     distance, id_ = found.distances.item(), found.indices.item()
@@ -144,25 +148,10 @@ def _in_turn(ledger: Ledger, now: Snapshot, question: Question) -> Iterator[tupl
     if not now.parts:
         question.batch(slice(0, question.total))  # Bad queries are refused all the same.
         return
-    flags, groups, first_row, times = (
-        question.allowed.flags,
-        question.groups,
-        question.first_row,
-        [],
-    )
+    times = []
     for place, part in enumerate(now.parts):
-        own = question._replace(
-            allowed=Allowed(
-                now.share(flags, place) if len(flags) else flags, part.removed, part.version
-            )
-        )
-        if first_row > 0:  # The queries have groups, after those of the rows.
-            shared = np.concatenate([now.share(groups[:first_row], place), groups[first_row:]])
-            own = own._replace(groups=shared, first_row=len(part.ids))
-        elif len(groups):
-            own = own._replace(groups=now.share(groups, place))
         started = perf_counter_ns()
-        yield part, own
+        yield part, for_part(question, now, place)
         times.append(perf_counter_ns() - started)
     ledger.charge(now, times[0], sum(times[1:]))
 

@@ -19,15 +19,12 @@ from nearkin.parts.built import Built, Recipe
 from nearkin.parts.part import Part, joined
 from nearkin.parts.tail import Buffer, Tail
 
-_RATIO = 12
+_RATIO = 10
 """A part is this many times the next. More makes fewer parts to search, but more rebuilding."""
-_TAIL_ROWS = 256
-"""The most rows in a buffer. Every query measures them all, but each build has a fixed cost."""
-_TAIL_SHARE = 1 / 48
-"""In a small index, a buffer has room for this share of the rows."""
-_MOST_REMOVED, _MOST_REMOVED_IN_ONE_COLUMN = 1 / 8, 1 / 24
-"""A part is rebuilt when this share of it is removed, to keep memory within twice a new index's.
-An id and a stamp take 8 bytes, which in a single column is most of that allowance."""
+_TAIL_VALUES = 12_000
+"""The most values in a buffer. Every query reads them all, at about 0.1 ns each."""
+_FEWEST_IN_A_TAIL = 8
+"""Rows are built at once unless a buffer has room for so many additions like theirs."""
 _FLOAT64 = np.dtype(np.float64)
 
 
@@ -39,7 +36,7 @@ class Snapshot:
     dtype: np.dtype[Any]
     """The type in which the points are given back."""
     parts: tuple[Part, ...]
-    """In order of id. Only the last can be a Tail."""
+    """In order of id. The first is Built, and only the last can be a Tail."""
     size: int
     next_id: int
     last_fitted: float
@@ -57,6 +54,11 @@ class Snapshot:
         """Whether there is one part, whose row numbers are the ids."""
         return self.size == self.next_id and len(self.parts) == 1
 
+    @property
+    def tail(self) -> Tail | None:
+        rows = self.parts[-1].rows if self.parts else None
+        return rows if isinstance(rows, Tail) else None
+
     def values(self) -> NDArray[Any]:
         """The points in order of id. They may be the index's own, and then cannot be written to."""
         runs = [part.live_values() for part in self.parts]
@@ -67,28 +69,6 @@ class Snapshot:
     def ids(self) -> Ids:
         return joined([part.live_ids() for part in self.parts])
 
-    def entries(self, values: Any, name: str) -> int:
-        """How many entries a mask or the like should have: one for each row, or for each id."""
-        if self.size == self.next_id or not hasattr(values, "__len__"):
-            return self.size
-        if len(values) not in (self.size, self.next_id):
-            raise ValueError(
-                f"{name} has shape ({len(values)},); give one entry for each of {self.size} rows, "
-                f"or for each of the {self.next_id} ids given so far"
-            )
-        return len(values)
-
-    def share(self, entries: NDArray[Any], place: int) -> NDArray[Any]:
-        """Of such entries, one for each row of a part. Those of removed rows mean nothing."""
-        part = self.parts[place]
-        ids = part.ids
-        if len(entries) == self.next_id:
-            return entries[ids.start : ids.stop] if isinstance(ids, range) else entries.take(ids)
-        start = sum(earlier.size for earlier in self.parts[:place])
-        own = np.zeros(len(ids), entries.dtype)
-        own[part.live()] = entries[start : start + part.size]
-        return own
-
     def compacted(self) -> "Snapshot":
         """The same rows in one part, with the metric fitted to them."""
         if self.is_compact:
@@ -98,6 +78,10 @@ class Snapshot:
         recipe = self.recipe.unfitted()
         rows = Built(self.values(), recipe, fit=True, spare=True)
         return fitted(recipe, self.dtype, rows, self.ids(), self.next_id)
+
+    def sealed(self) -> "Snapshot":
+        """The same rows, with none in a tail."""
+        return replace(self, parts=_sealed(self.parts, self.recipe, self.dtype))
 
     def with_rows(self, points: NDArray[Any]) -> "Snapshot":
         """The snapshot that has these rows too, under the next ids."""
@@ -111,36 +95,33 @@ class Snapshot:
         # A build checks again, but it would name a fault by its row among the older ones.
         inputs.check_range(points, "points", space.largest_of(points), recipe.columns)
         dtype = _widened(self.dtype, points)
-        parts = self._buffering(points, dtype) or self._building(points, dtype)
+        parts = self._buffering(points, dtype)
+        if parts is None:
+            if space.moves(points):  # The map may refuse them.
+                stored.embedded(points, space, "points", recipe.columns, 0, recipe.n_jobs)
+            parts = _sealed(self.parts, recipe, dtype, (points, range(self.next_id, next_id)))
         is_stale = self.is_stale or self.next_id <= self.last_fitted
         return Snapshot(recipe, dtype, parts, size, next_id, self.last_fitted, is_stale)
 
     def _buffering(self, points: NDArray[Any], dtype: np.dtype[Any]) -> tuple[Part, ...] | None:
         """The parts with these points in the tail, if they fit there."""
-        parts, recipe = self.parts, self.recipe
+        parts, count = self.parts, len(points)
         if parts and isinstance(tail := (last := parts[-1]).rows, Tail):
             parts, removed, version = parts[:-1], last.removed, last.version
-        elif len(points) <= (room := min(_TAIL_ROWS, 4 + int(self.size * _TAIL_SHARE))):
-            tail, removed, version = Tail(Buffer(room, points, recipe), 0, dtype), NO_ROWS, 0
+        elif parts and _FEWEST_IN_A_TAIL * count <= (room := self._room()):
+            buffer = Buffer(room, parts[0].planner.metric, self.recipe)
+            tail, removed, version = Tail(buffer, 0, dtype), NO_ROWS, 0
         else:
             return None
-        if tail.count + len(points) > tail.buffer.room:
+        if tail.count + count > tail.buffer.room:
             return None
-        ids = range(self.next_id - tail.count, self.next_id + len(points))
+        ids = range(self.next_id - tail.count, self.next_id + count)
         return (*parts, Part(tail.extended(points, dtype), ids, removed, version))
 
-    def _building(self, points: NDArray[Any], dtype: np.dtype[Any]) -> tuple[Part, ...]:
-        """The parts with these points built into one, along with all that are not far larger."""
-        parts, recipe = self.parts, self.recipe
-        if recipe.space.moves(points):  # The map may refuse them.
-            stored.embedded(points, recipe.space, "points", recipe.columns, 0, recipe.n_jobs)
-        kept, count = len(parts), len(points)
-        for part in reversed(parts):
-            if isinstance(part.rows, Built) and part.size >= _RATIO * count:
-                break
-            kept, count = kept - 1, count + part.size
-        new = points, range(self.next_id, self.next_id + len(points))
-        return parts[:kept] + _rebuilt(parts[kept:], recipe, dtype, new)
+    def _room(self) -> int:
+        width = self.recipe.width
+        affordable = _spare_share(width) * self.size * max(self.dtype.itemsize, 4) / 8
+        return 2 * _FEWEST_IN_A_TAIL + min(_TAIL_VALUES // width, int(affordable))
 
     def locate(self, ids: Sequence[int] | NDArray[np.int64]) -> dict[int, Any]:
         """For distinct rising ids, their rows in each part that has some, by the part's place."""
@@ -162,19 +143,21 @@ class Snapshot:
     def without(self, located: dict[int, Any], lowest_id: int) -> "Snapshot":
         """The snapshot that lacks these rows. If it is not put to use, they must be restored."""
         recipe, dtype, size = self.recipe, self.dtype, self.size
-        share = _MOST_REMOVED if recipe.width > 1 else _MOST_REMOVED_IN_ONE_COLUMN
-        parts: tuple[Part, ...] = ()
+        parts: list[Part] = []
+        is_purged = False
         for place, part in enumerate(self.parts):
-            if place in located:
-                part = part.without(located[place])
-                size -= len(located[place])
-                is_sparse = part.version > share * len(part.ids)
-                if not part.size or (is_sparse and isinstance(part.rows, Built)):
+            if (rows := located.get(place)) is not None:
+                part, size = part.without(rows), size - len(rows)
+                is_sparse = part.version > _spare_share(recipe.width) * len(part.ids)
+                if is_sparse and isinstance(part.rows, Built):
                     parts += _rebuilt([part], recipe, dtype)
+                    is_purged = True
                     continue
-            parts += (part,)
+            parts.append(part)
+        # The tail's room suited the index as it was, and the parts before it may now be gone.
+        kept = _sealed(tuple(parts), recipe, dtype) if is_purged and self.tail else tuple(parts)
         is_stale = self.is_stale or lowest_id <= self.last_fitted
-        return Snapshot(recipe, dtype, parts, size, self.next_id, self.last_fitted, is_stale)
+        return Snapshot(recipe, dtype, kept, size, self.next_id, self.last_fitted, is_stale)
 
     def restore(self, located: dict[int, Any]) -> None:
         """Clear the stamps that `without` left on the rows of this snapshot."""
@@ -195,6 +178,27 @@ def fitted(recipe: Recipe, dtype: np.dtype[Any], rows: Built, ids: Ids, next_id:
     read = recipe.space.rows_fitted
     last = -1 if not read else int(ids[int(read) - 1]) if read <= len(ids) else math.inf
     return Snapshot(recipe, dtype, (Part(rows, ids, NO_ROWS, 0),), len(ids), next_id, last)
+
+
+def _spare_share(width: int) -> float:
+    """The share of the points' memory that removed rows may take, and that a buffer may.
+
+    It keeps an index within twice the memory of a new one. An id and a stamp add 8 bytes to each
+    row, which in a single column is nearly all of that allowance.
+    """
+    return 1 / 8 if width > 1 else 1 / 32
+
+
+def _sealed(
+    parts: tuple[Part, ...], recipe: Recipe, dtype: np.dtype[Any], *more: tuple[NDArray[Any], Ids]
+) -> tuple[Part, ...]:
+    """The parts with the tail and any more rows built into one, along with all not far larger."""
+    kept, count = len(parts), sum(len(ids) for _, ids in more)
+    for part in reversed(parts):
+        if isinstance(part.rows, Built) and part.size >= _RATIO * count:
+            break
+        kept, count = kept - 1, count + part.size
+    return parts[:kept] + _rebuilt(parts[kept:], recipe, dtype, *more)
 
 
 def _rebuilt(

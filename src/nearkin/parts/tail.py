@@ -1,31 +1,42 @@
 """The newest few rows, which wait in a buffer until there are enough to be worth a build."""
 
+import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.engine.distance import Floats, Metric, Row, exact
-from nearkin.engine.jit import kernel
+from nearkin.engine.collect import bound_at
+from nearkin.engine.distance import Floats, Metric, Row, accumulate, exact, gap_to_point
+from nearkin.engine.jit import inline, kernel
+from nearkin.engine.simd.lanes import bits, lowest_bit, splat
+from nearkin.engine.simd.memory import load
 from nearkin.parts.built import Built, Recipe
 from nearkin.results import Neighbors
 
 if TYPE_CHECKING:
     from nearkin.parts.part import Part
 
+_LANES = 32
+
+# Rough costs. Building a row takes as long as reading it for so many queries; a build and a
+# search take so long to start, and so does each query here, counted in values read.
+_QUERIES_A_BUILD, _VALUES_A_CALL, _VALUES_A_QUERY = 48, 400_000, 200
+
 
 class Buffer:
-    """Room for rows as they were given, and for their images in the kernels' space.
+    """Room for rows as they were given, and for their images in the kernels' space, by column.
 
     A row that a snapshot shows is never written again, so every snapshot can share the buffer.
     """
 
-    def __init__(self, room: int, first: NDArray[Any], recipe: Recipe) -> None:
-        sample = recipe.space.embed(first, "points")[:1]  # No filter will use the metric's scale.
-        self.room, self.recipe = room, recipe
-        self.metric = recipe.space.metric(sample)
-        self.images = np.empty((room, sample.shape[1]))
-        self.values = self.images if recipe.space.is_plain else np.empty((room, recipe.width))
+    def __init__(self, room: int, metric: Metric, recipe: Recipe) -> None:
+        self.room, self.metric, self.recipe = room, metric, recipe
+        # Vectors read past the last row. An odd stride keeps the columns in different cache sets.
+        self.columns = np.zeros((len(metric.stretch), -(-room // _LANES) * _LANES + 8))
+        self.is_mapped = not recipe.space.is_plain
+        self.values = np.empty((room, recipe.width)) if self.is_mapped else self.columns.T
+        self.kinds = metric[:3]
 
 
 class Tail:
@@ -39,59 +50,96 @@ class Tail:
 
     def extended(self, values: NDArray[Any], dtype: np.dtype[Any]) -> "Tail":
         buffer, stop = self.buffer, self.count + len(values)
-        if buffer.values is not buffer.images:
-            buffer.images[self.count : stop] = buffer.recipe.space.embed(values, "points")
+        if buffer.is_mapped:
+            buffer.columns[:, self.count : stop] = buffer.recipe.space.embed(values, "points").T
         buffer.values[self.count : stop] = values
         return Tail(buffer, stop, dtype)
 
     def built(self) -> Built:
         """The rows as the engine takes them, for any search that `improve` does not serve."""
         if self._built is None:
-            self._built = Built(self.values().astype(self.dtype), self.buffer.recipe, spare=True)
+            self._built = Built(self.values(), self.buffer.recipe, spare=True)
         return self._built
 
     def arrays(self) -> list[NDArray[Any]]:
-        built = [] if self._built is None else self._built.arrays()
-        return [self.buffer.images, self.buffer.values, *built]
+        buffer, built = self.buffer, [] if self._built is None else self._built.arrays()
+        return [buffer.columns, *[buffer.values] * buffer.is_mapped, *built]
 
     def values(self) -> NDArray[Any]:
-        values = self.buffer.values[: self.count]
-        values.flags.writeable = False
-        return values
+        return self.buffer.values[: self.count].astype(self.dtype, "C")
 
     def some_values(self, rows: NDArray[Any]) -> NDArray[Any]:
-        return self.buffer.values.take(rows, axis=0)
+        return np.asarray(self.buffer.values[rows])
+
+    def serves(self, queries: int) -> bool:
+        """Whether `improve` would be quicker for so many queries than a build and a search."""
+        values = self.count * len(self.buffer.columns)
+        return (queries - _QUERIES_A_BUILD) * (values + _VALUES_A_QUERY) < _VALUES_A_CALL
 
     def improve(self, best: Neighbors, queries: Floats, radii: Floats, part: "Part") -> None:
-        """Add these rows to an answer that holds only lower ids, by measuring every one."""
-        metric, images, first = self.buffer.metric, self.buffer.images, part.ids[0]
-        _measure.given(metric[:3])(
-            best, queries, radii, metric, images, first, self.count, part.removed, part.version
+        """Add these rows to an answer that holds only lower ids."""
+        buffer = self.buffer
+        _improve.given(buffer.kinds)(
+            best,
+            queries,
+            radii,
+            buffer.metric,
+            buffer.columns,
+            part.ids[0],
+            self.count,
+            part.removed,
+            part.version,
         )
 
 
+@inline
+def _within(metric: Metric, columns: Floats, first: int, query: Floats, bound: float) -> int:
+    """A bit for each row from `first` on whose filter value is within the bound."""
+    levels = splat(0.0, _LANES)
+    for j in range(len(columns)):
+        points = load(columns, (j, first), _LANES)
+        gaps = gap_to_point(metric.periodic, metric.periods[j], points, query[j])
+        levels = accumulate(metric.filter, levels, gaps * metric.stretch[j])
+    return int(bits(levels <= bound))
+
+
 @kernel
-def _measure(
+def _improve(
     best: Neighbors,
     queries: Floats,
     radii: Floats,
     metric: Metric,
-    images: Floats,
-    first: int,
+    columns: Floats,
+    first_id: int,
     count: int,
     removed: NDArray[np.int32],
     version: int,
 ) -> None:
-    k, empty = best.indices.shape[1], first + count
-    for query in range(len(queries)):
-        near, found = best.distances[query], best.indices[query]
-        radius = radii[query if len(radii) > 1 else 0]
-        for row in range(count):
-            if version and 0 < removed[row] <= version:
-                continue
-            distance, at = exact(metric, Row(images[row], 0.0, 1.0), queries[query]), k
-            while at and distance <= radius and (distance < near[at - 1] or found[at - 1] == empty):
-                at -= 1
-                if at + 1 < k:
-                    near[at + 1], found[at + 1] = near[at], found[at]
-                near[at], found[at] = distance, first + row
+    k, empty = best.indices.shape[1], first_id + count
+    for number in range(len(queries)):
+        query, near, found = queries[number], best.distances[number], best.indices[number]
+        radius = radii[number if len(radii) > 1 else 0]
+        bound = _bound(metric, min(radius, near[k - 1]))
+        for first in range(0, count, _LANES):
+            live = _within(metric, columns, first, query, bound)
+            live &= (1 << min(count - first, _LANES)) - 1
+            while live:
+                row, live = first + lowest_bit(live), live & (live - 1)
+                if version and 0 < removed[row] <= version:
+                    continue
+                distance, at = exact(metric, Row(columns[:, row], 0.0, 1.0), query), k
+                while (
+                    at
+                    and distance <= radius
+                    and (distance < near[at - 1] or found[at - 1] == empty)
+                ):
+                    at -= 1
+                    if at + 1 < k:
+                        near[at + 1], found[at + 1] = near[at], found[at]
+                    near[at], found[at] = distance, first_id + row
+                bound = _bound(metric, min(radius, near[k - 1]))
+
+
+@inline
+def _bound(metric: Metric, distance: float) -> float:
+    return bound_at(metric, distance) if distance < math.inf else math.inf
