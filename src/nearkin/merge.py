@@ -47,7 +47,7 @@ def merge_into(best: Neighbors, found: Neighbors, ids: Ids) -> None:
 
 
 def renumber(rows: NDArray[np.int64], ids: Ids, empty: int) -> None:
-    """Turn the row numbers of a part's own answer into ids, in place: a merge of that one part."""
+    """Turn the row numbers of a part's own answer into ids, in place, which needs C order."""
     size, first, table = _numbering(ids)
     _renumber.given(table.dtype)(rows.ravel(), empty, size, first, table)
 
@@ -83,9 +83,9 @@ def merge_hits(parts: Sequence[tuple[Hits, Ids]]) -> Hits:
     ends = offsets[:-1].copy()
     for hits, ids in parts:
         found = Neighbors(_plain(hits.distances), _plain(hits.indices))
-        _merge_hits(
-            merged, offsets, ends, found, _plain(hits.offsets), _Numbering(*_numbering(ids))
-        )
+        numbering = _Numbering(*_numbering(ids))
+        merge = _merge_hits.given(numbering.table.dtype)
+        merge(merged, offsets, ends, found, _plain(hits.offsets), numbering)
     return Hits(offsets, merged.indices, merged.distances)
 
 

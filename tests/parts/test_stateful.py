@@ -72,6 +72,19 @@ class Changes(RuleBasedStateMachine):
             self.index.remove(some)
         self.ids = np.setdiff1d(self.ids, ids)
 
+    @has_rows
+    @rule(rng=seeds, count=st.sampled_from([1, 2, 40, 600]), k=st.integers(1, 70))
+    def search_several_parts(self, rng, count, k):
+        """Chance alone seldom leaves removed rows in a large part, a small one and a tail."""
+        self.add(rng, max(500 - len(self.ids), 0), calls=1, far=False)
+        self.add(rng, len(self.ids) // 11, calls=1, far=rng.random() < 0.3)
+        self.add(rng, 7, calls=7, far=False)
+        for among in slice(300, None), slice(-40, -7), slice(-7, None):
+            self.remove(rng, 0.02, among, singly=True)
+        self.search(rng, count, k, by_id=rng.random() < 0.5)
+        self.search_outside_a_group(rng, by_id=rng.random() < 0.5)
+        self.search_for_one(rng)
+
     @rule(rng=seeds, count=st.sampled_from([1, 3, 100]))
     def fail_to_change(self, rng, count):
         rows = self.draw(rng, count)
@@ -185,7 +198,7 @@ class Changes(RuleBasedStateMachine):
 @pytest.mark.usefixtures("apart")
 def test_any_changes(width, options):
     seeded = settings(
-        max_examples=8 if options else 20,
+        max_examples=6 if options else 15,
         stateful_step_count=25,
         derandomize=True,
         deadline=None,

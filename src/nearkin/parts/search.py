@@ -13,7 +13,7 @@ from nearkin.engine.answer import Question
 from nearkin.engine.distance import Floats
 from nearkin.engine.paths import Tick
 from nearkin.engine.request import ALL_ALLOWED, NO_INTS, NO_LIMIT, Ints, sample_of
-from nearkin.merge import merge_hits, merge_into, renumber
+from nearkin.merge import merge_hits, merge_into, no_neighbors, renumber
 from nearkin.parts.built import Built
 from nearkin.parts.ledger import Ledger
 from nearkin.parts.part import Part, place_of
@@ -72,7 +72,7 @@ def nearest(ledger: Ledger, now: Snapshot, question: Question, k: int, tick: Tic
         return Neighbors(*answer.nearest(now.parts[0].planner, question, k, tick))
     total, best = question.total, None
     is_open = not len(question.allowed.flags) + len(question.groups)
-    for part, own in _in_turn(ledger, now, question):
+    for _, part, own in _in_turn(ledger, now, question):
         if best is None:
             best = Neighbors(*answer.nearest(part.planner, own, k, tick))
             renumber(best.indices, part.ids, now.next_id)
@@ -91,7 +91,7 @@ def within(ledger: Ledger, now: Snapshot, question: Question, tick: Tick) -> Hit
     if now.is_plain:
         return Hits(*answer.within(now.parts[0].planner, question, tick))
     found = []
-    for part, own in _in_turn(ledger, now, question):
+    for _, part, own in _in_turn(ledger, now, question, skips=tick is None):
         if len((hits := Hits(*answer.within(part.planner, own, tick))).indices):
             found.append((hits, part.ids))
     if not found:
@@ -112,7 +112,7 @@ def count(
     if now.is_plain:
         return answer.count(now.parts[0].planner, question, tick, weights)
     counts = np.zeros(question.total, np.int64)
-    for place, (part, own) in enumerate(_in_turn(ledger, now, question)):
+    for place, part, own in _in_turn(ledger, now, question, skips=tick is None):
         shared = None if weights is None else share(weights, now, place)
         counts += answer.count(part.planner, own, tick, shared)
     return counts
@@ -143,17 +143,35 @@ def the_nearest(ledger: Ledger, now: Snapshot, question: Question) -> Nearest:
     return Nearest(point.astype(now.dtype), id_, distance, visited)
 
 
-def _in_turn(ledger: Ledger, now: Snapshot, question: Question) -> Iterator[tuple[Part, Question]]:
-    """Each part, and the question in terms of its rows. The ledger hears how long they took."""
+def _in_turn(
+    ledger: Ledger, now: Snapshot, question: Question, skips: bool = False
+) -> Iterator[tuple[int, Part, Question]]:
+    """Each part, and the question in terms of its rows. The ledger hears how long they took.
+
+    If it `skips`, a single query passes over the later parts that have no row in its range.
+    """
     if not now.parts:
         question.batch(slice(0, question.total))  # Bad queries are refused all the same.
         return
     times = []
+    query = question.batch(slice(0, 1)) if skips and question.total == 1 else None
     for place, part in enumerate(now.parts):
         started = perf_counter_ns()
-        yield part, for_part(question, now, place)
+        if query is None or not place or _may_reach(part, query, question.radii):
+            yield place, part, for_part(question, now, place)
         times.append(perf_counter_ns() - started)
     ledger.charge(now, times[0], sum(times[1:]))
+
+
+def _may_reach(part: Part, query: Floats, radii: Floats) -> bool:
+    """A look for the nearest row, which takes a tenth of the time of a search in a radius."""
+    if isinstance(part.rows, Tail):
+        best = no_neighbors(1, 1, empty := part.ids[-1] + 1)
+        part.rows.improve(best, query, radii, part)
+        return bool(best.indices.item() < empty)
+    lane = part.planner.lane(1, 1)
+    found = lane and answer.at_once(lane, query, 1, radii, ALL_ALLOWED)
+    return not found or found[1].item() < len(part.ids)
 
 
 def _tightened(radii: Floats, best: Neighbors) -> NDArray[np.float64]:
