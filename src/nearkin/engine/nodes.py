@@ -63,12 +63,18 @@ def _find_cells(forks: NDArray[Any], queries: Floats, cells: NDArray[np.int32]) 
 
 
 @kernel
-def _sort_by_cell(cells: NDArray[np.int32], starts: NDArray[np.int32], order: NDArray[Any]) -> None:
+def sort_by_cell(
+    cells: NDArray[np.int32], starts: NDArray[np.int32], order: Any, edge: int
+) -> None:
+    """A counting sort, with each cell starting at a multiple of `edge`.
+
+    `starts` has a power of two of zeros, and is left with where each cell ends.
+    """
     last, total = len(starts) - 1, 0
     for cell in cells:
         starts[cell & last] += 1
     for cell in range(len(starts)):
-        starts[cell], total = total, total + starts[cell]
+        starts[cell], total = total, (total + starts[cell] + edge - 1) & -edge
     for i in range(len(cells)):
         order[starts[cells[i] & last]] = i
         starts[cells[i] & last] += 1
@@ -83,5 +89,5 @@ def in_tree_order(nodes: Nodes, queries: Floats, crew: Crew) -> NDArray[np.int64
     find = _find_cells.given()
     crew.by_rows(lambda run: find(forks, queries[run], cells[run]), count, 0.7 * depth)
     order = np.empty(count, np.int64)
-    _sort_by_cell.given()(cells, np.zeros(len(forks), np.int32), order)
+    sort_by_cell.given(order.dtype)(cells, np.zeros(len(forks), np.int32), order, 1)
     return order

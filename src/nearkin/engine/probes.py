@@ -6,12 +6,21 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.engine.blocks import Blocks, aligned, padded_width
+from nearkin.engine.blocks import Blocks, aligned, offsets_in
 from nearkin.engine.collect import Collector
 from nearkin.engine.distance import EUCLIDEAN, Floats, Row, length, level
 from nearkin.engine.jit import inline
 from nearkin.engine.request import Ints
-from nearkin.engine.rounding import ETA, OFFSET, Rounded, apart, centred, encode, seen_from_afar
+from nearkin.engine.rounding import (
+    ETA,
+    OFFSET,
+    ROW_OFFSET,
+    Rounded,
+    apart,
+    encode,
+    padded_width,
+    seen_from_afar,
+)
 from nearkin.engine.simd.emit import Lanes
 from nearkin.engine.simd.lanes import bits, cast, fold_max, fold_min, maximum
 from nearkin.engine.simd.tile import HEIGHT, PANEL, QUERY_LEVELS
@@ -75,10 +84,10 @@ def add_probe(visit: Visit, query: Floats, slot: int, at: int) -> None:
     signed = metric.filter == EUCLIDEAN
     levels, offset = (min(scan.levels, QUERY_LEVELS), 0) if signed else (scan.levels, OFFSET)
     offsets, codes, doubt = probes.offsets, probes.codes[at], 0.0
-    top = centred(metric, Row(query, 0.0, 1.0), scan.centres[visit.number], visit.unit, offsets)
+    top = offsets_in(scan, metric, visit.number, Row(query, 0.0, 1.0), offsets)
     rounded, squared, total = encode(scan.coding, metric, offsets, top, levels, offset, codes)
     if signed:
-        probes.starts[at], radius = -OFFSET * int(total), scan.blocks[visit.number].radius
+        probes.starts[at], radius = -ROW_OFFSET * int(total), scan.blocks[visit.number].radius
         doubt = 4.0 * ETA * rounded.norm
         if squared > 4.0 * radius * radius:
             rounded, doubt = seen_from_afar(rounded, squared, radius)

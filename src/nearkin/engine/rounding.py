@@ -42,6 +42,7 @@ from nearkin.engine.simd.lanes import (
     where,
 )
 from nearkin.engine.simd.memory import load, load_first, store
+from nearkin.engine.simd.network import rotate
 
 BITS = Fixed(-1)
 """Rows are coded to suit their filter norm, or in this way: for Hamming distance on 0s and 1s."""
@@ -49,11 +50,12 @@ BITS = Fixed(-1)
 LEVELS = 127
 OFFSET = 128
 """Added to a signed byte to make it unsigned."""
+ROW_OFFSET = OFFSET
 
 ETA = 2.0**-19
 """Relative room for the dozen float32 roundings between the bytes and a limit."""
 _MIXER = 0x1E3779B97F4A7C15
-_TINY = 2.0**-40
+_TINY = 2.0**-36
 _WILD = 2.0**40
 """Offsets beyond this would overflow float32 when squared. Such a row is never filtered out."""
 
@@ -70,6 +72,18 @@ class Rounded(NamedTuple):
     codes with others. Otherwise: the length of what was cut off."""
 
 
+def padded_width(width: int) -> int:
+    return -(-width // WIDTH) * WIDTH
+
+
+@inline
+def folded(metric: Metric, values: Lanes, j: int) -> Lanes:
+    """Columns from j on. Folding a circle in half brings no two points further apart."""
+    if metric.periodic == 0:
+        return values
+    return minimum(values, load_first(metric.periods, j, WIDTH, len(metric.periods) - j) - values)
+
+
 @inline
 def centred(metric: Metric, row: Row, centre: Floats, unit: float, offsets: Floats) -> float:
     """Write a row's offsets from the centre, padded with zeros, and return the largest."""
@@ -77,15 +91,38 @@ def centred(metric: Metric, row: Row, centre: Floats, unit: float, offsets: Floa
     for j in range(0, len(centre), WIDTH):
         left = len(centre) - j
         values = coordinates(row, load_first(row.values, j, WIDTH, left))
-        if metric.periodic != 0:  # Folding a circle in half brings no two points further apart.
-            period = load_first(metric.periods, j, WIDTH, left)
-            values = minimum(values, period - values)
-        values = (values - load_first(centre, j, WIDTH, left)) * load_first(
-            metric.stretch, j, WIDTH, left
-        )
+        gaps = folded(metric, values, j) - load_first(centre, j, WIDTH, left)
+        values = gaps * load_first(metric.stretch, j, WIDTH, left)
         store(offsets, j, values * unit)
         top = maximum(top, absolute(values * unit))
     return float(fold_max(top))
+
+
+def _mixer(window: int) -> Any:
+    def mix(offsets: Floats) -> float:
+        for j in range(0, len(offsets), window):
+            at = min(j, len(offsets) - window)
+            store(offsets, at, rotate(load(offsets, at, window)))
+        top = splat(0.0, WIDTH)
+        for j in range(0, len(offsets), WIDTH):
+            top = maximum(top, absolute(load_first(offsets, j, WIDTH, len(offsets) - j)))
+        return float(fold_max(top))
+
+    return inline(mix)
+
+
+_mix_wide, _mix_narrow = _mixer(64), _mixer(16)
+
+
+@inline
+def mixed(offsets: Floats, top: float) -> float:
+    """Rotate offsets so that a spike is spread over many columns, and return the new largest.
+
+    No Euclidean distance changes, but a row with a lower top is rounded in finer steps.
+    """
+    if len(offsets) < 16 or not top < _WILD:
+        return top
+    return float(_mix_wide(offsets) if len(offsets) >= 64 else _mix_narrow(offsets))
 
 
 def _to_bytes(

@@ -17,7 +17,7 @@ from nearkin.engine.collect import (
 )
 from nearkin.engine.distance import CHEBYSHEV, EUCLIDEAN, HAMMING, MANHATTAN, box_level
 from nearkin.engine.jit import choice, inline, kernel
-from nearkin.engine.nodes import TWINS, leaf_of, span
+from nearkin.engine.nodes import leaf_of, span
 from nearkin.engine.probes import (
     GROUP,
     STRIP,
@@ -141,9 +141,9 @@ def _sweep_strip(visit: Visit, strip: _Strip) -> None:
 
 @inline
 def _sweep_block(visit: Visit, active: int) -> None:
-    node = visit.scan.nodes[visit.scan.blocks[visit.number].node]
-    start, stop = span(node)
-    if node.axis == TWINS:
+    block = visit.scan.blocks[visit.number]
+    start, stop = span(block)
+    if block.twins:
         count, stop = stop - start, start
         for probe in visit.probes.probes[:active]:
             stop = max(stop, start + twins_needed(visit.collector, probe.slot, start, count))

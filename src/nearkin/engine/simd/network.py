@@ -1,5 +1,6 @@
-"""Sorting the lanes of integer vectors, with Batcher's bitonic network."""
+"""Networks across the lanes of a vector: Batcher's bitonic sort, and Hadamard's transform."""
 
+import random
 from typing import Any
 
 from nearkin.engine.simd.emit import Emitter, Value, operation
@@ -37,3 +38,19 @@ def _half(extreme: str) -> Any:
 
 # The two halves, each sorted, of two sorted vectors merged.
 lower_half, upper_half = _half("smin"), _half("smax")
+
+
+@operation(lambda lanes: lanes)
+def rotate(emit: Emitter, lanes: Value) -> Any:
+    """An orthogonal map that gives every lane an equal share of every other.
+
+    Scrambled signs come first, or else equal lanes would all be gathered into one.
+    """
+    numbers, scramble = range(lanes.kind.count), random.Random(1)
+    size = len(numbers) ** -0.5
+    mixed = emit.fmul(lanes.ir, emit.result([scramble.choice((size, -size)) for _ in numbers]))
+    for partner in (1 << stage for stage in range(len(numbers).bit_length() - 1)):
+        signs = emit.result([-1.0 if lane & partner else 1.0 for lane in numbers])
+        other = emit.pick(mixed, (lane ^ partner for lane in numbers))
+        mixed = emit.elementwise("fmuladd", mixed, signs, other)
+    return mixed

@@ -1,0 +1,217 @@
+"""Sharing the scan's rows among compact blocks: cut a sample, then send each row down the cuts."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.engine.distance import WIDTH, Floats, Metric, Row, coordinates
+from nearkin.engine.jit import inline, kernel, subroutine
+from nearkin.engine.nodes import LEAF, NODE, Nodes, sort_by_cell
+from nearkin.engine.partition import CHUNK, Marks, mark, move_marked_first
+from nearkin.engine.request import Store, numbered_row
+from nearkin.engine.simd.lanes import bits
+from nearkin.engine.simd.memory import load_first
+from nearkin.engine.simd.tile import PANEL
+from nearkin.engine.survey import (
+    SURVEYED,
+    Rows,
+    Sample,
+    choose_cut,
+    closeness,
+    locate,
+    new_sample,
+    pick,
+)
+from nearkin.engine.threads import Crew
+
+_CLUMPED, _THIN = 0.04, 0.3
+_CLUMPED_ROWS, _THIN_ROWS, _MOST_ROWS = 256, 3000, 16384
+"""The largest block, by the `closeness` of its rows.
+
+Each block costs a query one rounding. Cuts repay that where they part clumps or twins, which bytes
+could not tell apart, and where few dimensions are filled, so that boxes rule blocks out.
+"""
+_DEEPEST = 48
+"""At this depth a large block stays whole, so that the build takes a bounded number of passes."""
+_COMMON, _MANY_TWINS = 4, 2000
+"""Twins with so many in a survey, among so many rows, are set apart. Others are left to cuts."""
+_CACHED_BYTES = 1 << 18
+"""Rows go down the cuts in batches that stay in the second-level cache."""
+_SAMPLED = 40
+"""The sample has this many times the square root of the rows. Fewer would make larger blocks."""
+
+
+class Cuts(NamedTuple):
+    """A tree whose leaves each have a cell, and one more for each set of twins that falls there."""
+
+    nodes: Nodes
+    """A leaf's `start` is its cell."""
+    cells: NDArray[Any]
+
+
+_CELL = np.dtype([("node", "i4"), ("twin", "i4"), ("next", "i4")])
+"""A cell's leaf; a row that all its rows equal, or -1; and the leaf's next cell, or -1."""
+
+
+class _Scratch(NamedTuple):
+    rows: Rows
+    spare: Rows
+    values: Floats
+    marks: Marks
+    stack: NDArray[np.int64]
+    """The runs of `rows` that wait their turn."""
+
+
+def _new_scratch(size: int) -> _Scratch:
+    rows, spare = np.empty((2, size + CHUNK), np.int32)
+    marks, stack = np.empty(size // CHUNK + 1, np.uint16), np.empty((_DEEPEST + 2, 4), np.int64)
+    return _Scratch(rows, spare, np.empty(size + CHUNK), marks, stack)
+
+
+@inline
+def _put(entry: Any, start: int, stop: int, node: int, depth: int) -> None:
+    entry[0], entry[1], entry[2], entry[3] = start, stop, node, depth
+
+
+@inline
+def _are_twins(a: Row, b: Row) -> bool:
+    for j in range(0, len(a.values), WIDTH):
+        left = len(a.values) - j
+        own = coordinates(a, load_first(a.values, j, WIDTH, left))
+        same = bits(own == coordinates(b, load_first(b.values, j, WIDTH, left)))
+        if ~same & ((1 << min(left, WIDTH)) - 1):
+            return False
+    return True
+
+
+@subroutine
+def _part(points: Store, scratch: _Scratch, start: int, stop: int, node: Any, twin: int) -> int:
+    """Move the rows beyond a node's cut, or else a row's twins, to the end; return their start."""
+    rows, values, axis = scratch.rows[start:stop], scratch.values, node.axis
+    if twin >= 0:
+        for i in range(len(rows)):
+            values[i] = _are_twins(numbered_row(points, rows[i]), numbered_row(points, twin))
+    else:
+        for i in range(len(rows)):
+            row = numbered_row(points, rows[i])
+            values[i] = coordinates(row, row.values[axis])
+    kept = mark(values, 0, len(rows), 0.5 if twin >= 0 else node.cut, 0, scratch.marks)
+    move_marked_first(scratch.rows, start, stop, scratch.marks, scratch.spare)
+    return start + kept
+
+
+@inline
+def _plan(metric: Metric, points: Store, rows: Rows, size: int, sample: Sample, node: Any) -> int:
+    """Give a node a cut, if some rows that stand for `size` need one. Or return a common twin."""
+    node.axis = LEAF
+    if len(rows) < SURVEYED or size <= _CLUMPED_ROWS:
+        return -1
+    near, commonest, twins = closeness(sample, locate(metric, points, rows, sample))
+    if twins == SURVEYED or (twins >= _COMMON and size > _MANY_TWINS):
+        return int(rows[pick(commonest, SURVEYED, len(rows))])
+    if not near >= _CLUMPED or size > (_THIN_ROWS if near < _THIN else _MOST_ROWS):
+        choose_cut(sample, node)
+    return -1
+
+
+@kernel
+def _cut(metric: Metric, points: Store, cuts: Cuts, scratch: _Scratch, sample: Sample) -> Any:
+    """Write the nodes in preorder. Return their number, and that of the cells."""
+    (nodes, cells), stack, sampled = cuts, scratch.stack, len(scratch.rows) - CHUNK
+    for i in range(sampled):
+        scratch.rows[i] = pick(i, sampled, points.size)
+    _put(stack[0], 0, sampled, -1, 0)
+    waiting, count, used = 1, 0, 0
+    while waiting:
+        waiting -= 1
+        start, stop, right_of, depth = stack[waiting]
+        node, middle = nodes[count], stop
+        node.cut, node.skip = 0.0, 0
+        if right_of >= 0:
+            nodes[right_of].skip = count - right_of
+        while depth < _DEEPEST:
+            size, depth = (stop - start) * points.size // sampled, depth + 1
+            twin = _plan(metric, points, scratch.rows[start:stop], size, sample, node)
+            if twin >= 0 or node.axis != LEAF:
+                middle = _part(points, scratch, start, stop, node, twin)
+            if twin < 0:
+                break
+            cells[used].twin, used, stop = twin, used + 1, middle
+        if start < middle < stop:
+            _put(stack[waiting], middle, stop, count, depth)
+            _put(stack[waiting + 1], start, middle, -1, depth)
+            waiting += 2
+        else:
+            node.axis, node.start, cell = LEAF, used, cells[used]
+            cell.node, cell.twin, cell.next, used = count, -1, -1, used + 1
+        count += 1
+    return count, used
+
+
+@kernel
+def _descend(points: Store, cuts: Cuts, first: int, found: Rows, scratch: _Scratch) -> None:
+    """Find the cell of each row from number `first` on, as many at a time as fit the scratch."""
+    (nodes, cells), stack, step = cuts, scratch.stack, len(scratch.rows) - CHUNK
+    for done in range(0, len(found), step):
+        count, waiting = min(step, len(found) - done), 1
+        for i in range(count):
+            scratch.rows[i] = first + done + i
+        _put(stack[0], 0, count, 0, 0)
+        while waiting:
+            waiting -= 1
+            start, stop, at, _ = stack[waiting]
+            node = nodes[at]
+            if node.axis != LEAF:
+                middle = _part(points, scratch, start, stop, node, -1)
+                _put(stack[waiting], middle, stop, at + node.skip, 0)
+                waiting += middle < stop
+                _put(stack[waiting], start, middle, at + 1, 0)
+                waiting += start < middle
+                continue
+            cell = cells[node.start].next
+            while start < stop:
+                middle, own = start, node.start
+                if cell >= 0:
+                    middle = _part(points, scratch, start, stop, node, cells[cell].twin)
+                    own, cell = cell, cells[cell].next
+                for number in scratch.rows[middle:stop]:
+                    found[number - first] = own
+                stop = middle
+
+
+def _attach_twins(points: Store, cuts: Cuts) -> None:
+    """Hang each set of twins on the leaf where it falls."""
+    cells, found, scratch = cuts.cells, np.empty(1, np.int32), _new_scratch(1)
+    for cell in np.flatnonzero(cells["twin"] >= 0).tolist():
+        twin = int(cells["twin"][cell])
+        _descend.given(points.values.dtype)(points, cuts, twin, found, scratch)
+        leaf = cells[found[0]]
+        cells[cell], leaf["next"] = (leaf["node"], twin, leaf["next"]), cell
+
+
+def share_out(points: Store, metric: Metric, crew: Crew) -> tuple[Cuts, Rows, Rows]:
+    """The cuts, the row at each place, and where each cell ends; each starts on a panel's edge."""
+    count, width = points.values.shape
+    size = min(int(_SAMPLED * math.sqrt(count)), count)
+    cuts = Cuts(np.empty(2 * size, NODE), np.empty(2 * size, _CELL))
+    cut = _cut.given(points.values.dtype, metric.periodic)
+    nodes, cells = cut(metric, points, cuts, _new_scratch(size), new_sample(width))
+    cuts, found = Cuts(cuts.nodes[:nodes].copy(), cuts.cells[:cells]), np.zeros(count, np.int32)
+    if cells > 1:
+        _attach_twins(points, cuts)
+        descend = _descend.given(points.values.dtype)
+        at_once = max(_CACHED_BYTES // min(points.values[0].nbytes, 512), 16 * cells)
+
+        def work(run: slice) -> None:
+            scratch = _new_scratch(min(at_once, run.stop - run.start))
+            descend(points, cuts, run.start, found[run], scratch)
+
+        crew.by_rows(work, count, 4 + math.log2(cells))
+    stops, rows = (
+        np.zeros(1 << cells.bit_length(), np.int32),
+        np.zeros(count + cells * PANEL, np.int32),
+    )
+    sort_by_cell.given(rows.dtype)(found, stops, rows, PANEL)
+    return cuts, rows[: stops[-1]], stops[:cells]

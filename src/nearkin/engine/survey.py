@@ -1,0 +1,161 @@
+"""Guesses about some rows of the scan, from a few of them and unmoved by a few wild ones.
+
+Any guess is safe: a bad one costs only time.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.engine.distance import WIDTH, Floats, Metric, Row, coordinates
+from nearkin.engine.jit import inline, subroutine
+from nearkin.engine.request import Store, numbered_row
+from nearkin.engine.rounding import LEVELS, centred, folded, padded_width
+from nearkin.engine.simd.emit import Lanes
+from nearkin.engine.simd.lanes import absolute, fold_sum, maximum, minimum, muladd, splat
+from nearkin.engine.simd.memory import load, load_first, prefetch, store
+
+Rows = NDArray[np.int32]
+
+SURVEYED = 27
+"""Rows that are looked at: three rounds of medians of three."""
+
+_SPIKY = 3.0
+"""Mixing must promise to cut the squared rounding error by this factor to be worth its time."""
+
+
+class Sample(NamedTuple):
+    """Scratch space for one survey."""
+
+    values: Floats
+    offsets: Floats
+    """The coordinates of each row, and their stretched offsets from the centre."""
+    centre: Floats
+    spreads: Floats
+    figures: Floats
+    """Three lists with a number for each row."""
+
+
+def new_sample(width: int) -> Sample:
+    values, offsets = np.empty((2, SURVEYED, padded := padded_width(width)))
+    return Sample(values, offsets, np.empty(width), np.empty(padded), np.empty((3, SURVEYED)))
+
+
+@inline
+def pick(i: int, count: int, total: int) -> int:
+    """The i-th of `count` positions: one in each equal share, at a step that matches no period."""
+    start, stop = i * total // count, (i + 1) * total // count
+    return start + ((i * 0x9E3779B9 & 0xFFFFFFFF) * (stop - start) >> 32)
+
+
+@subroutine
+def _put_in_order(figures: Floats) -> None:
+    for at in range(1, len(figures)):
+        figure = figures[at]
+        for to in range(at):  # An insertion with no branch to guess.
+            figures[to], figure = minimum(figures[to], figure), maximum(figures[to], figure)
+        figures[at] = figure
+
+
+@inline
+def _median(a: Lanes, b: Lanes, c: Lanes) -> Lanes:
+    return maximum(minimum(a, b), minimum(maximum(a, b), c))
+
+
+@inline
+def locate(metric: Metric, points: Store, rows: Rows, sample: Sample) -> float:
+    """Fill in a sample of the rows, and return the unit that fits most of them into bytes."""
+    width, medians, tops = len(sample.centre), sample.offsets, sample.figures[0]
+    for i in range(SURVEYED):
+        prefetch(points.values, (rows[pick(i, SURVEYED, len(rows))], 0))
+    for i in range(SURVEYED):
+        row = numbered_row(points, rows[pick(i, SURVEYED, len(rows))])
+        for j in range(0, width, WIDTH):
+            values = coordinates(row, load_first(row.values, j, WIDTH, width - j))
+            store(sample.values, (i, j), values)
+            store(medians, (i, j), folded(metric, values, j))
+    for third in SURVEYED // 3, SURVEYED // 9, 1:
+        for i in range(third):
+            for j in range(0, width, WIDTH):
+                a, b = load(medians, (i, j), WIDTH), load(medians, (i + third, j), WIDTH)
+                store(medians, (i, j), _median(a, b, load(medians, (i + 2 * third, j), WIDTH)))
+    for j in range(width):
+        sample.centre[j] = medians[0, j]
+    for i in range(SURVEYED):
+        row = Row(sample.values[i], 0.0, 1.0)
+        tops[i] = centred(metric, row, sample.centre, 1.0, sample.offsets[i])
+        sample.figures[1, i] = tops[i]
+    _put_in_order(tops)
+    usual = 1.5 * tops[SURVEYED * 3 // 4] or tops[SURVEYED - 1] or 1.0
+    return float(min(max(LEVELS / usual, 2.0**-900), 2.0**900))
+
+
+@inline
+def is_spiky(sample: Sample) -> bool:
+    """Whether most rows have a few values so large that the others would round badly."""
+    votes = 0
+    for i in range(SURVEYED):
+        step = LEVELS / sample.figures[1, i]
+        errors = squares = splat(0.0, WIDTH)
+        for j in range(0, sample.offsets.shape[1], WIDTH):
+            steps = load(sample.offsets, (i, j), WIDTH) * step
+            errors, squares = errors + minimum(steps * steps, 1 / 12), muladd(steps, steps, squares)
+        # Mixed values are about normal, so the largest is about three times the usual one.
+        votes += fold_sum(errors) > _SPIKY * fold_sum(squares) * (3 / LEVELS) ** 2 / 12
+    return 2 * votes > SURVEYED
+
+
+@inline
+def closeness(sample: Sample, unit: float) -> tuple[float, int, int]:
+    """How near some rows lie to another, relative to the sample's width.
+
+    Then the row with the most twins, and their number.
+    """
+    nearest, far, furthest = sample.figures[0], sample.figures[1], sample.figures[2]
+    for i in range(SURVEYED):
+        nearest[i], far[i], furthest[i] = math.inf, 0.0, 0.0
+    commonest = most = 0
+    for i in range(SURVEYED):
+        twins = 1
+        for other in range(i):
+            total = splat(0.0, WIDTH)
+            for j in range(0, sample.offsets.shape[1], WIDTH):
+                gaps = load(sample.offsets, (i, j), WIDTH) - load(sample.offsets, (other, j), WIDTH)
+                total = muladd(gaps * unit, gaps * unit, total)
+            squared = fold_sum(total)
+            twins += squared == 0.0
+            for each in i, other:
+                nearest[each] = minimum(nearest[each], squared)
+                far[each] = maximum(far[each], minimum(furthest[each], squared))
+                furthest[each] = maximum(furthest[each], squared)
+        if twins > most:
+            commonest, most = i, twins
+    _put_in_order(nearest)
+    _put_in_order(far)
+    return math.sqrt(nearest[2] / far[SURVEYED // 2]), commonest, most
+
+
+@inline
+def choose_cut(sample: Sample, node: Any) -> None:
+    """Cut the widest axis at a wide gap near the middle."""
+    spreads, ordered = sample.spreads, sample.figures[0]
+    for j in range(0, len(spreads), WIDTH):
+        total = splat(0.0, WIDTH)
+        for i in range(SURVEYED):
+            total = total + absolute(load(sample.offsets, (i, j), WIDTH))
+        store(spreads, j, total)
+    node.axis, widest = 0, 0.0
+    for j in range(len(sample.centre)):
+        if spreads[j] > widest:
+            node.axis, widest = j, spreads[j]
+    for i in range(SURVEYED):
+        ordered[i] = sample.values[i, node.axis]
+    _put_in_order(ordered)
+    usual, best = ordered[SURVEYED * 3 // 4] - ordered[SURVEYED // 4] or math.inf, 0.0
+    for left in range(1, SURVEYED):
+        gap = ordered[left] - ordered[left - 1]
+        merit = min(gap, usual) * (left * (SURVEYED - left))
+        if merit > best:
+            node.cut, best = ordered[left] - gap / 2, merit
