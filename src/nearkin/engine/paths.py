@@ -42,7 +42,7 @@ Tick = Callable[[int], None] | None
 NEVER = np.zeros(1, np.uint8)
 IN_TURN = np.arange(4096)
 
-_MOST_SLOTS = 960
+_MOST_SLOTS = 480
 _SHORTLIST_BYTES = 1 << 23
 _PROBE_BYTES = 1 << 22
 """A sweep takes as many queries as fit these: more share each pass, but miss the cache."""

@@ -69,7 +69,7 @@ class Shortlists(NamedTuple):
 
 def list_length(wanted: int) -> int:
     """A long list is settled seldom; a short one gets an exact bound early if limits are loose."""
-    return min(4 * wanted + 64, _LONGEST_LIST) + MOST_OFFERED + _RUNG
+    return min(8 * wanted + 96, _LONGEST_LIST) + MOST_OFFERED + _RUNG
 
 
 def new_shortlists(slots: int, wanted: int, ranking: bool) -> Shortlists:

@@ -40,6 +40,8 @@ from nearkin.engine.simd.tile import HEIGHT, PANEL
 
 _STRETCH_BYTES = 1 << 18
 """Rows that stay in the second-level cache while all the queries pass over them."""
+_TRUSTED = 8
+"""After so many queries in a row have reached a box, only one in so many is tested against it."""
 
 
 class _Strip(NamedTuple):
@@ -172,15 +174,17 @@ def sweep(scan: Blocks, collector: Collector, probes: Probes, order: Ints) -> in
             return met
         at_home, number, active = turn < len(scan.blocks), turn % len(scan.blocks), 0
         visit = Visit(scan, collector, probes, number, scan.blocks[number].unit)
+        streak = 0
         for slot in range(len(order)):
-            if (probes.homes[slot] == scan.blocks[number].node) == at_home:
-                query, bound = queries[order[slot]], collector.lists.bounds[slot]
-                if (
-                    bound == math.inf
-                    or box_level(metric, scan.boxes, number, query, False) <= bound
-                ):
-                    add_probe(visit, query, slot, active)
-                    active += 1
+            if (probes.homes[slot] == scan.blocks[number].node) != at_home:
+                continue
+            query, bound = queries[order[slot]], collector.lists.bounds[slot]
+            streak += 1
+            if bound < math.inf and (streak <= _TRUSTED or streak % _TRUSTED == 0):
+                streak *= box_level(metric, scan.boxes, number, query, False) <= bound
+            if streak:
+                add_probe(visit, query, slot, active)
+                active += 1
         if active:
             _sweep_block(visit, active)
         met += active
