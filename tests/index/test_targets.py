@@ -1,4 +1,4 @@
-"""The same bits from every instruction set, and a portable path that compiles for Arm."""
+"""The same bits from every instruction set, and kernels that compile for Arm."""
 
 import hashlib
 import json
@@ -51,12 +51,16 @@ def test_another_instruction_set_gives_the_same_bits(target):
     assert json.loads(theirs) == fingerprints(searches)
 
 
-def test_the_portable_kernels_compile_for_arm():
+@pytest.fixture
+def arm():
     binding.initialize_all_targets()
     try:
         binding.Target.from_triple("aarch64-unknown-linux-gnu")
     except RuntimeError:
         pytest.skip("this build of llvmlite cannot generate Arm code")
+
+
+def test_the_portable_kernels_compile_for_arm(arm):
     # An instruction that Arm lacks ends the process in the code generator.
     program = """
 import gc, re
@@ -95,3 +99,35 @@ def test_the_settings_of_this_run_reach_the_kernels():
         for first, other in [(1, 7), (0, 8), (0, -1)]:
             with pytest.raises(IndexError):
                 read(np.ones(8), first, other)
+
+
+@pytest.mark.parametrize(
+    ("processor", "expected"),
+    [("neoverse-n1", "sdot udot"), ("apple-m1", "sdot udot"), ("cortex-a53", "")],
+)
+def test_the_tiles_use_the_dot_products_of_an_arm_that_has_them(processor, expected, arm):
+    program = """
+import re, sys
+import numba
+from llvmlite import binding
+from numba.core.registry import cpu_target
+
+binding.initialize_all_targets()
+binding.initialize_all_asmprinters()
+arm = "aarch64-unknown-linux-gnu", sys.argv[1], ""
+cpu_target.target_context.codegen().magic_tuple = lambda: arm
+from nearkin.engine.compiler import compile_function
+from nearkin.engine.simd import tile
+
+def both(rows, queries, starts, sums):
+    tile.sum_products(rows, 0, queries, starts, 0, 6, sums, 0)
+    tile.sum_minima(rows, 0, queries, starts, 0, 6, sums, 64)
+
+kinds = numba.uint8[:, :, ::1], numba.uint8[:, ::1], numba.int32[::1], numba.int32[:, ::1]
+with numba.core.compiler_lock.global_compiler_lock:
+    source = str(compile_function(both, kinds, whole=False).library._get_module_for_linking())
+machine = binding.Target.from_triple(arm[0]).create_target_machine(cpu=arm[1], opt=1)
+assembly = machine.emit_assembly(binding.parse_assembly(re.sub(r"(?m)^target .*", "", source)))
+print(*sorted(set(re.findall(r"\\b[su]dot\\b", assembly))))
+"""
+    assert run(program, processor) == expected

@@ -49,7 +49,9 @@ class Question(NamedTuple):
     radii: Floats
     allowed: Allowed
     first_row: int
+    """The first query's place in `groups`: 0 in a self-query. Otherwise -1 if there are none."""
     groups: Ints
+    """Each row's group, then each query's unless it is a row. Empty if there are none."""
 
 
 class _Batch(NamedTuple):
@@ -77,14 +79,15 @@ def _batches(
             path, left = planner.choose(queries, total, wanted, allowed)
             # A self-query keeps its mask, which says whether each query's own row is there.
             allowed = allowed if first_row == 0 else left
+            placed = groups.take(path.store.rows, mode="clip") if len(groups) else groups
         request = Request(
             mode,
             k,
             queries,
             radii[run] if len(radii) > 1 else radii,
             allowed,
-            first_row + run.start if first_row >= 0 else -1,
-            groups,
+            run.start if first_row == 0 else -1,
+            np.concatenate([placed, groups[first_row:][run]]) if len(groups) else groups,
             NO_INTS,
             distances[own],
             indices[own],

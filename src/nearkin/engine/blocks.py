@@ -18,7 +18,6 @@ from nearkin.engine.rounding import (
     ETA,
     LEVELS,
     OFFSET,
-    ROW_OFFSET,
     Rounded,
     centred,
     encode,
@@ -27,8 +26,8 @@ from nearkin.engine.rounding import (
 )
 from nearkin.engine.simd.lanes import maximum, minimum
 from nearkin.engine.simd.memory import load, load_first, store
-from nearkin.engine.simd.tile import PANEL
-from nearkin.engine.survey import Sample, is_spiky, locate, new_sample
+from nearkin.engine.simd.tile import PANEL, ROW_OFFSET
+from nearkin.engine.glance import Sample, is_spiky, locate, new_sample
 from nearkin.engine.threads import Crew
 
 _PLACES = [(name, "i4") for name in ("node", "start", "stop")]
@@ -163,7 +162,7 @@ def build_blocks(points: Store, metric: Metric, crew: Crew) -> tuple[Blocks, Sto
         min(LEVELS, math.isqrt((2**31 - 1) // width)) if metric.filter == EUCLIDEAN else LEVELS,
     )
     # Places with no row are made to look far off, so that they seldom pass the filter.
-    far = [[0], [1e30], [0]] if metric.filter == EUCLIDEAN else [[0], [0], [1e30]]
+    far = [[0.0], [1e30], [0.0]] if metric.filter == EUCLIDEAN else [[0.0], [0.0], [1e30]]
     scan.facts[(blocks["stop"] - 1) // PANEL] = far
     starts, radii = blocks["start"].tolist(), blocks["radius"]
     pack, merging = _pack.given(points.values.dtype, metric[:3], scan.coding), threading.Lock()

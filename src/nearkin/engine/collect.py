@@ -16,6 +16,7 @@ from nearkin.engine.jit import inline
 from nearkin.engine.request import COUNT, LIST, NEAREST, PAIRS, WITHIN, Ints, Request, Store
 from nearkin.engine.shortlists import (
     INFINITE_KEY,
+    MOST_OFFERED,
     Shortlists,
     clear_ladder,
     climb,
@@ -129,23 +130,25 @@ def _worth_of_lanes(request: Request, first: int, lanes: Lanes, chosen: int) -> 
 @inline
 def screen(collector: Collector, number: int, first: int, live: int) -> int:
     """Clear the bits of the rows that the query may not have; bit 0 stands for place `first`."""
-    request, allowed, left = collector.request, collector.request.allowed, live
+    request, allowed, rows = collector.request, collector.request.allowed, collector.store.rows
     if request.first_row < 0 and not _is_restricted(request):
         return live
-    own = request.first_row + collector.lists.slots[number].query
+    query, there = collector.lists.slots[number].query, len(rows) - first
     if request.mode == PAIRS:
-        return int(live & (-1 << min(max(own + 1 - first, 0), 63)))
-    while left and not counts_own_row(request):
+        return int(live & (-1 << min(max(request.first_row + query + 1 - first, 0), 63)))
+    if len(request.groups):
+        groups = load_first(request.groups, first, MOST_OFFERED, there)
+        live &= ~bits(groups == request.groups[len(rows) + query])
+    elif request.first_row >= 0 and not counts_own_row(request):
+        live &= ~bits(load_first(rows, first, MOST_OFFERED, there) == request.first_row + query)
+    left = live if len(allowed.flags) + len(allowed.removed) else 0
+    while left:
         lane = lowest_bit(left)
         left &= left - 1
-        row = collector.store.rows[first + lane]
+        row = rows[first + lane]
         barred = len(allowed.flags) > 0 and not allowed.flags[row]
         if len(allowed.removed):
             barred |= (allowed.removed[row] > 0) & (allowed.removed[row] <= allowed.version)
-        if len(request.groups):
-            barred |= request.groups[row] == request.groups[own]
-        elif request.first_row >= 0:
-            barred |= row == own
         live ^= barred << lane
     return live
 

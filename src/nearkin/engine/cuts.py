@@ -14,7 +14,7 @@ from nearkin.engine.request import Store, numbered_row
 from nearkin.engine.simd.lanes import bits
 from nearkin.engine.simd.memory import load_first
 from nearkin.engine.simd.tile import PANEL
-from nearkin.engine.survey import (
+from nearkin.engine.glance import (
     SURVEYED,
     Rows,
     Sample,

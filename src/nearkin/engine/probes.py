@@ -14,7 +14,6 @@ from nearkin.engine.request import Ints
 from nearkin.engine.rounding import (
     ETA,
     OFFSET,
-    ROW_OFFSET,
     Rounded,
     apart,
     encode,
@@ -23,7 +22,7 @@ from nearkin.engine.rounding import (
 )
 from nearkin.engine.simd.emit import Lanes
 from nearkin.engine.simd.lanes import bits, cast, fold_max, fold_min, maximum
-from nearkin.engine.simd.tile import HEIGHT, PANEL, QUERY_LEVELS
+from nearkin.engine.simd.tile import HEIGHT, PANEL, QUERY_LEVELS, ROW_OFFSET
 
 STRIP = 8
 """Panels tested before any hit is looked at, which gathers the unpredictable branches."""

@@ -66,10 +66,9 @@ class Request(NamedTuple):
     """One for all queries, or one each."""
     allowed: Allowed
     first_row: int
-    """The row number (for PAIRS, the place) of the first query, or -1 if queries have none.
-    Queries that are not stored rows get numbers past the last, so that they can have groups."""
+    """In a self-query, the row number (for PAIRS, the place) of the first query; otherwise -1."""
     groups: Ints
-    """The group for each row number; empty if each row is a group of its own."""
+    """The group at each place, then that of each query, which skips its own. It may be empty."""
     offsets: Ints
     """For WITHIN, where each query's hits start, and end. For a COUNT in which rows have weights,
     the sum of the weights before each place."""

@@ -50,7 +50,6 @@ BITS = Fixed(-1)
 LEVELS = 127
 OFFSET = 128
 """Added to a signed byte to make it unsigned."""
-ROW_OFFSET = OFFSET
 
 ETA = 2.0**-19
 """Relative room for the dozen float32 roundings between the bytes and a limit."""

@@ -1,6 +1,5 @@
 """What the code generator's target can do, which need not be what the host can."""
 
-from functools import cache
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -11,17 +10,30 @@ TARGET: tuple[str, str, str] = cpu_target.target_context.codegen().magic_tuple()
 LLVM_VERSION = llvm.llvm_version_info
 
 
-@cache
-def _assembly() -> str:
+_SUMS = """define <64 x i8> @f(<64 x i8> %a, <64 x i8> %b) {
+    %sums = add <64 x i8> %a, %b
+    ret <64 x i8> %sums
+}"""
+_DOT_PRODUCT = """define i32 @f(<16 x i8> %a, <16 x i8> %b) {
+    %x = sext <16 x i8> %a to <16 x i32>
+    %y = sext <16 x i8> %b to <16 x i32>
+    %products = mul <16 x i32> %x, %y
+    %sum = call i32 @llvm.vector.reduce.add.v16i32(<16 x i32> %products)
+    ret i32 %sum
+}
+declare i32 @llvm.vector.reduce.add.v16i32(<16 x i32>)"""
+
+
+def _assembly(probe: str) -> str:
     """Compile a probe: a processor's name implies features that no list spells out."""
     triple, name, features = TARGET
     machine = llvm.Target.from_triple(triple).create_target_machine(cpu=name, features=features)
-    probe = "define <64 x i8> @f(<64 x i8> %a, <64 x i8> %b) { %c = add <64 x i8> %a, %b\n"
-    return str(machine.emit_assembly(llvm.parse_assembly(probe + "ret <64 x i8> %c }")))
+    return str(machine.emit_assembly(llvm.parse_assembly(probe)))
 
 
 def _widest_integer_register() -> int:
-    return 64 if "zmm" in _assembly() else 32 if "ymm" in _assembly() else 16
+    assembly = _assembly(_SUMS)
+    return 64 if "zmm" in assembly else 32 if "ymm" in assembly else 16
 
 
 REGISTER = _widest_integer_register()
@@ -31,6 +43,8 @@ AVX512 = REGISTER == 64
 AVX2 = REGISTER == 32
 VNNI = {64: "+avx512vnni", 32: "+avxvnni"}.get(REGISTER) in TARGET[2].split(",")
 """Whether one instruction multiplies bytes and adds them to 32-bit sums."""
+ARM_DOT = TARGET[0].startswith(("aarch64", "arm64")) and "sdot" in _assembly(_DOT_PRODUCT)
+"""The same on Arm, where the two bytes must both be signed or both unsigned."""
 
 
 def optimise(module: Any, machine: Any) -> None:

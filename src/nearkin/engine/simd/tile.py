@@ -16,7 +16,7 @@ from numba import types
 from numba.core import cgutils
 
 from nearkin.engine.simd.emit import I8, I16, I32, I64, Emitter, Value, operation
-from nearkin.engine.simd.target import AVX2, AVX512, REGISTER, VNNI
+from nearkin.engine.simd.target import ARM_DOT, AVX2, AVX512, REGISTER, VNNI
 
 PANEL = 64
 HEIGHT = 6
@@ -25,6 +25,8 @@ _PART = PANEL if AVX512 else 16
 
 QUERY_LEVELS = 63 if (AVX512 or AVX2) and not VNNI else 127
 """The largest query byte for `sum_products`: without VNNI, two products must fit 16 bits."""
+ROW_OFFSET = 0 if ARM_DOT else 128
+"""What `sum_products` wants added to each signed row byte: x86 multiplies unsigned by signed."""
 
 _ONE_WORD = ir.VectorType(I32, 1)
 _WORDS = ir.VectorType(I32, REGISTER // 4)
@@ -33,18 +35,24 @@ _BYTES = ir.VectorType(I8, REGISTER)
 _ONES = _BYTES([1] * REGISTER)
 
 
-def _add_products(emit: Emitter, sums: Any, unsigned: Any, signed: Any) -> Any:
+def _arm_dot(emit: Emitter, name: str, *operands: Any) -> Any:
+    return emit.intrinsic(f"aarch64.neon.{name}", _WORDS, *operands, overloads=[_WORDS, _BYTES])
+
+
+def _add_products(emit: Emitter, sums: Any, row: Any, query: Any) -> Any:
     """Add to each word of `sums` the four products of the bytes in that word."""
+    if ARM_DOT:
+        return _arm_dot(emit, "sdot", sums, row, query)
     if VNNI:
-        return emit.intrinsic(f"x86.avx512.vpdpbusd.{8 * REGISTER}", _WORDS, sums, unsigned, signed)
+        return emit.intrinsic(f"x86.avx512.vpdpbusd.{8 * REGISTER}", _WORDS, sums, row, query)
     if AVX512 or AVX2:
         of_bytes = "x86.avx512.pmaddubs.w.512" if AVX512 else "x86.avx2.pmadd.ub.sw"
         of_halves = "x86.avx512.pmaddw.d.512" if AVX512 else "x86.avx2.pmadd.wd"
-        pairs = emit.intrinsic(of_bytes, _HALVES, unsigned, signed)
+        pairs = emit.intrinsic(of_bytes, _HALVES, row, query)
         ones = _HALVES([1] * _HALVES.count)
         return emit.add(sums, emit.intrinsic(of_halves, _WORDS, pairs, ones))
     eight, sixteen = _HALVES([8] * _HALVES.count), _WORDS([16] * _WORDS.count)
-    a, b = emit.bitcast(unsigned, _HALVES), emit.bitcast(signed, _HALVES)
+    a, b = emit.bitcast(row, _HALVES), emit.bitcast(query, _HALVES)
     for x, y in (emit.shl(a, eight), emit.shl(b, eight)), (a, b):
         pairs = emit.bitcast(emit.mul(emit.lshr(x, eight), emit.ashr(y, eight)), _WORDS)
         for half in emit.shl(pairs, sixteen), pairs:
@@ -53,7 +61,10 @@ def _add_products(emit: Emitter, sums: Any, unsigned: Any, signed: Any) -> Any:
 
 
 def _add_minima(emit: Emitter, sums: Any, row: Any, query: Any) -> Any:
-    return _add_products(emit, sums, emit.elementwise("umin", row, query), _ONES)
+    minima = emit.elementwise("umin", row, query)
+    if ARM_DOT:
+        return _arm_dot(emit, "udot", sums, minima, _ONES)
+    return _add_products(emit, sums, minima, _ONES)
 
 
 def _add_unequal_bytes(emit: Emitter, sums: Any, row: Any, query: Any) -> Any:
@@ -112,7 +123,7 @@ def _tile(step: Callable[..., Any], finish: Callable[..., Any] = lambda emit, su
 
 
 sum_products = _tile(_add_products)
-"""The dot product of unsigned row bytes and signed query bytes."""
+"""The dot product of row bytes, with their ROW_OFFSET, and signed query bytes."""
 sum_minima = _tile(_add_minima)
 """The sum of the smaller of each two unsigned bytes."""
 count_unequal_bits = _tile(_add_unequal_bits)
