@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from nearkin.engine.cuts import share_out
 from nearkin.engine.distance import EUCLIDEAN, HAMMING, WIDTH, Floats, Metric, coordinates
+from nearkin.engine.glance import Sample, is_spiky, locate, new_sample
 from nearkin.engine.jit import Fixed, inline, kernel
 from nearkin.engine.nodes import Nodes
 from nearkin.engine.request import Store, fetch_row, numbered_row, sample_of, take
@@ -27,7 +28,6 @@ from nearkin.engine.rounding import (
 from nearkin.engine.simd.lanes import maximum, minimum
 from nearkin.engine.simd.memory import load, load_first, store
 from nearkin.engine.simd.tile import PANEL, ROW_OFFSET
-from nearkin.engine.glance import Sample, is_spiky, locate, new_sample
 from nearkin.engine.threads import Crew
 
 _PLACES = [(name, "i4") for name in ("node", "start", "stop")]

@@ -7,13 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.engine.distance import WIDTH, Floats, Metric, Row, coordinates
-from nearkin.engine.jit import inline, kernel, subroutine
-from nearkin.engine.nodes import LEAF, NODE, Nodes, sort_by_cell
-from nearkin.engine.partition import CHUNK, Marks, mark, move_marked_first
-from nearkin.engine.request import Store, numbered_row
-from nearkin.engine.simd.lanes import bits
-from nearkin.engine.simd.memory import load_first
-from nearkin.engine.simd.tile import PANEL
 from nearkin.engine.glance import (
     SURVEYED,
     Rows,
@@ -24,6 +17,13 @@ from nearkin.engine.glance import (
     new_sample,
     pick,
 )
+from nearkin.engine.jit import inline, kernel, subroutine
+from nearkin.engine.nodes import LEAF, NODE, Nodes, sort_by_cell
+from nearkin.engine.partition import CHUNK, Marks, mark, move_marked_first
+from nearkin.engine.request import Store, numbered_row
+from nearkin.engine.simd.lanes import bits
+from nearkin.engine.simd.memory import load_first
+from nearkin.engine.simd.tile import PANEL
 from nearkin.engine.threads import Crew
 
 _CLUMPED, _THIN = 0.04, 0.3

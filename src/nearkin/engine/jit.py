@@ -89,7 +89,7 @@ class kernel:
         self._by_kinds: dict[Hashable, Any] = {}
 
     def __call__(self, *args: Any) -> Any:
-        return self.compiled_for(*args)(*args)
+        return self._code_for(args)(*args)
 
     def given(self, *kinds: Hashable) -> Any:
         """The kernel without its look at each argument, which can take longer than a small job.
@@ -104,13 +104,12 @@ class kernel:
         return self._by_kinds.get(kinds)
 
     def _call_as(self, kinds: Hashable, *args: Any) -> Any:
-        code = self.compiled_for(*args)
+        code = self._code_for(args)
         if self._by_kinds.setdefault(kinds, code) is not code:
             raise TypeError(f"{kinds} do not decide the types of {self._function.__name__}")
         return code(*args)
 
-    def compiled_for(self, *args: Any) -> Any:
-        """The bare machine code, which checks nothing: pass it these same types only."""
+    def _code_for(self, args: tuple[Any, ...]) -> Any:
         key = _describe(args)
         if key not in self._compiled:
             with global_compiler_lock:
