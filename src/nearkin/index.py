@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from nearkin import inputs, stored
 from nearkin.engine import answer
 from nearkin.engine.distance import between
+from nearkin.engine.plan import Planner
 from nearkin.engine.request import ALL_ALLOWED, NO_INTS, NO_LIMIT
 from nearkin.merge import renumber
 from nearkin.metrics import Space
@@ -19,8 +20,8 @@ from nearkin.parts.built import Built, Recipe
 from nearkin.parts.ledger import Ledger
 from nearkin.parts.part import as_array
 from nearkin.parts.questions import as_weights, ask
-from nearkin.parts.snapshot import Snapshot, fitted
-from nearkin.parts.state import Arrays, Settings, restored, state_of
+from nearkin.parts.snapshot import fitted
+from nearkin.parts.state import Arrays, Settings, arguments_in, restored, state_of
 from nearkin.progress import Progress, reporting
 from nearkin.results import Hits, Nearest, Neighbors, Node
 
@@ -116,20 +117,23 @@ class Index:
         leaf_size = None if leaf_size is None else inputs.as_whole(leaf_size, "leaf_size")
         recipe = Recipe(space, width, columns, algorithm, split, leaf_size, inputs.as_jobs(n_jobs))
         rows = Built(given, recipe, fit=True)
-        self._hold(fitted(recipe, stored.own_dtype(given), rows, range(count), count))
-
-    def _hold(self, now: Snapshot) -> None:
-        recipe = now.recipe
-        self._ledger, self._width = Ledger(now), recipe.width
-        self.columns = recipe.columns
+        self.columns = columns
         """The column names, if the points came as a frame."""
-        # Until the first change, a small query need not even look at the ledger.
-        is_plain = now.is_plain and not now.is_stale
-        self._unchanged = now.parts[0].planner if is_plain else None
-        self._space, self._first_size = recipe.space, now.size
+        self._space, self._width, self._first_size = space, width, count
+        # Until the first change, a small query needs only the planner, and no ledger is made.
+        self._unchanged: Planner | None = rows.planner
+        self._first: Any = recipe, stored.own_dtype(given), rows, range(count), count
+        self._made: dict[str, Ledger] = {}
+
+    @property
+    def _ledger(self) -> Ledger:
+        if first := self._first:
+            self._made.setdefault("ledger", Ledger(fitted(*first)))  # Of two threads, one wins.
+            self._first = None
+        return self._made["ledger"]
 
     def __len__(self) -> int:
-        return self._ledger.now.size
+        return self._first_size if self._first else self._ledger.now.size
 
     def __repr__(self) -> str:
         now = self._ledger.now
@@ -365,8 +369,11 @@ class Index:
     @classmethod
     def from_state(cls, settings: Settings, arrays: Arrays) -> Self:
         """Rebuild an index from its `state`, which is checked like any other input."""
-        index = cls.__new__(cls)
-        index._hold(restored(settings, arrays, lambda **given: cls(**given)._ledger.now))
+        index = cls(**arguments_in(settings, arrays))
+        now = index._ledger.now = restored(index._ledger.now, settings, arrays)
+        index.columns = now.recipe.columns
+        if now.is_stale or not now.is_plain:
+            index._unchanged = None
         return index
 
     def __reduce__(self) -> tuple[Any, ...]:

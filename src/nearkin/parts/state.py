@@ -1,7 +1,6 @@
 """A snapshot as the plain settings and arrays that files and pickles hold, and back again."""
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -43,33 +42,42 @@ def state_of(now: Snapshot) -> tuple[Settings, Arrays]:
     return settings, arrays
 
 
-def restored(settings: Settings, arrays: Arrays, build: Callable[..., Snapshot]) -> Snapshot:
-    """The snapshot with this state, given what checks and builds the arguments of an Index."""
-    arguments = settings | arrays
-    names, estimated = arguments.pop("columns"), tuple(arguments.pop("estimated", ()))
-    points = arguments["points"]
-    count, width = points.shape
-    next_id = inputs.as_whole(arguments.pop("next_id", count), "next_id", count)
-    ids = _checked(arguments.pop("ids", range(next_id - count, next_id)), count, next_id)
-    if names is not None and len(names) != width:
-        raise ValueError(f"{len(names)} names were given for {width} columns")
-    if estimated and estimated != (Space(settings["metric"], 2, width, None).to_estimate,):
-        raise ValueError(f"metric {settings['metric']!r} does not estimate {estimated}")
+def arguments_in(settings: Settings, arrays: Arrays) -> dict[str, Any]:
+    """The arguments for a new Index of these rows, which `restored` then completes.
 
-    # A new index needs a row, and an estimate if its rows give none, so both may have stand-ins.
-    lacking = [name for name in estimated if name not in arguments]
-    arguments |= {name: np.ones(width) if name == "V" else np.eye(width) for name in lacking}
-    if next_id and not count:
+    A new index needs a row, and an estimate if its rows give none, so both may have stand-ins.
+    """
+    arguments = settings | arrays
+    for name in "columns", "estimated", "next_id", "ids":
+        arguments.pop(name, None)
+    count, width = (points := arrays["points"]).shape
+    if "next_id" in settings and not count:
         arguments["points"] = np.zeros((1, width), points.dtype)
-    new = build(**arguments)
-    columns = None if names is None else tuple(map(str, names))
-    recipe = replace(new.recipe, columns=columns)
-    if estimated:
-        recipe.space.estimated, recipe.space.rows_fitted = estimated, math.inf
+    for name in _lacking(settings, arrays):
+        arguments[name] = np.ones(width) if name == "V" else np.eye(width)
+    return arguments
+
+
+def restored(new: Snapshot, settings: Settings, arrays: Arrays) -> Snapshot:
+    """The snapshot of that new index, with the rest of the state checked and put back."""
+    (count, width), space = arrays["points"].shape, new.recipe.space
+    next_id = inputs.as_whole(settings.get("next_id", count), "next_id", max(count, 1))
+    ids = _checked(arrays.get("ids", range(next_id - count, next_id)), count, next_id)
+    if (names := settings["columns"]) is not None and len(names) != width:
+        raise ValueError(f"{len(names)} names were given for {width} columns")
+    if estimated := tuple(settings.get("estimated", ())):
+        if list(estimated) != [Space(space.name, space.p, width, None).to_estimate]:
+            raise ValueError(f"metric {space.name!r} does not estimate {estimated}")
+        space.estimated, space.rows_fitted = estimated, math.inf
+    recipe = replace(new.recipe, columns=None if names is None else tuple(map(str, names)))
     now = fitted(recipe, new.dtype, new.parts[0].rows.built(), ids, next_id)
     if not count:
         return replace(now, parts=(), is_stale=now.last_fitted >= 0)
-    return replace(now, is_stale=bool(lacking))
+    return replace(now, is_stale=bool(_lacking(settings, arrays)))
+
+
+def _lacking(settings: Settings, arrays: Arrays) -> list[str]:
+    return [name for name in settings.get("estimated", ()) if name not in arrays]
 
 
 def _checked(ids: Ids, count: int, next_id: int) -> Ids:
