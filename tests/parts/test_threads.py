@@ -25,12 +25,12 @@ def test_a_search_sees_each_change_whole_or_not_at_all(algorithm, rng):
     index = nearkin.Index(
         np.concatenate([np.tile(spots, (200, 1)), rng.random((3000, 2))]), algorithm=algorithm
     )
-    searched, done = threading.Semaphore(0), threading.Event()
+    searched, done = threading.Event(), threading.Event()
 
     def watch():
         seen = set()
         while not done.is_set():
-            searched.release()
+            searched.set()
             distances, ids = index.query(spots, k=200)
             assert not distances.any()
             assert np.array_equal(ids[0] + 1, ids[1])
@@ -45,7 +45,8 @@ def test_a_search_sees_each_change_whole_or_not_at_all(algorithm, rng):
         firsts = list(range(0, 400, 2))
         try:
             for _ in range(300):
-                while not searched.acquire(timeout=1):
+                searched.clear()  # Each change waits for another search to begin.
+                while not searched.wait(timeout=1):
                     assert not any(watcher.done() and watcher.result() for watcher in watchers)
                 firsts.append(index.add(spots)[0])
                 gone = firsts.pop(rng.integers(len(firsts)))
