@@ -38,6 +38,13 @@ class Ledger:
         self._price = 0.0
         """A rebuild takes at least this long. It is worked out again when the losses pass it."""
 
+    def fork(self) -> "Ledger":
+        """A ledger that starts as this one stands, and then changes on its own."""
+        twin = Ledger(self.now.detached())
+        twin._lost_to_parts, twin._lost_to_removed = self._lost_to_parts, self._lost_to_removed
+        twin._changes, twin._price = self._changes, self._price
+        return twin
+
     def add(self, points: NDArray[Any]) -> NDArray[np.int64]:
         with self._writing:
             first = self.now.next_id

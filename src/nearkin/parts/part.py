@@ -71,6 +71,14 @@ class Part:
             is_there = self.ids[rows] == wanted
         return rows, is_there & (self.removed[rows] == 0) if self.version else is_there
 
+    def detached(self) -> "Part":
+        """This version with stamps of its own, and a buffer of its own if it has one."""
+        rows, removed = self.rows, self.removed.copy()
+        removed[removed > self.version] = 0
+        return Part(
+            rows.copy() if isinstance(rows, Tail) else rows, self.ids, removed, self.version
+        )
+
     def without(self, rows: Any) -> "Part":
         """The next version, which lacks these rows too. To undo it, clear their stamps."""
         removed, version = self.removed, self.version + len(rows)

@@ -79,6 +79,10 @@ class Snapshot:
         rows = Built(self.values(), recipe, fit=True, spare=True)
         return fitted(recipe, self.dtype, rows, self.ids(), self.next_id)
 
+    def detached(self) -> "Snapshot":
+        """The same rows, sharing nothing that a change writes to."""
+        return replace(self, parts=tuple(part.detached() for part in self.parts))
+
     def sealed(self) -> "Snapshot":
         """The same rows, with none in a tail."""
         return replace(self, parts=_sealed(self.parts, self.recipe, self.dtype))

@@ -55,6 +55,14 @@ class Tail:
         buffer.values[self.count : stop] = values
         return Tail(buffer, stop, dtype)
 
+    def copy(self) -> "Tail":
+        old, count = self.buffer, self.count
+        buffer = Buffer(old.room, old.metric, old.recipe)
+        buffer.columns[:, :count] = old.columns[:, :count]
+        if buffer.is_mapped:
+            buffer.values[:count] = old.values[:count]
+        return Tail(buffer, count, self.dtype)
+
     def built(self) -> Built:
         """The rows as the engine takes them, for any search that `improve` does not serve."""
         if self._built is None:
