@@ -1,19 +1,21 @@
 """What a metric learns from the points, with the same bits whether they come whole or in runs."""
 
+import math
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.engine import maps
-from nearkin.engine.distance import Floats
+from nearkin.engine.distance import WIDTH, Floats
+from nearkin.engine.jit import kernel
+from nearkin.engine.simd.memory import load, load_first, store_first
 
 CENTRE_ROWS = 255
 """Only the first rows set the centre, so that adding more does not move it."""
 
 _BLOCK_VALUES = 1 << 15
-_FEWEST_IN_BLOCK = 128
+_FEWEST_IN_BLOCK = 256
 """Rows are summed in blocks that stay in the processor's cache, and blocks are added in turn."""
 
 
@@ -34,7 +36,7 @@ class Survey:
     spreads: Any = 0.0
     mean: Any = 0.0
     squares: Any = 0.0
-    """Sums of products about the mean: of each column with itself, or for VI with every other."""
+    """Sums of products about the mean: of each column with itself, or for VI each later one too."""
     waiting: NDArray[Any] = field(default_factory=lambda: np.empty(0))
     """The rows after the last whole block."""
 
@@ -62,8 +64,9 @@ class Survey:
         covariance: Floats = whole.squares / (count - 1)
         if name == "V":
             return covariance
+        covariance = np.triu(covariance) + np.triu(covariance, 1).T
         scales = np.sqrt(np.outer(np.diag(covariance), np.diag(covariance)))
-        if np.linalg.matrix_rank(covariance / scales) < len(scales):
+        if np.linalg.matrix_rank(covariance / scales, hermitian=True) < len(scales):
             raise ValueError("some columns depend linearly on others; drop them or pass VI")
         return np.asarray(np.linalg.inv(covariance / scales) / scales)
 
@@ -77,13 +80,37 @@ class Survey:
         mean = columns.mean(axis=1)
         columns -= mean[:, None]
         gap, count = mean - self.mean, self.count + len(block)
+        pull = self.count * len(block) / count
         if self.option == "V":
-            within, between = np.square(columns).sum(axis=1), gap * gap
-        else:  # BLAS might round differently on another number of threads.
-            within, between = np.empty((len(gap), len(gap))), np.outer(gap, gap)
-            maps.transform.given()(columns, np.zeros(len(block)), columns.T.copy(), within)
-        squares = self.squares + within + between * (self.count * len(block) / count)
+            squares = self.squares + np.square(columns).sum(axis=1) + gap * gap * pull
+        else:
+            squares = self.squares.copy() if self.count else np.zeros((len(gap), len(gap)))
+            terms = np.column_stack([columns, gap * math.sqrt(pull)])
+            _add_products.given()(terms, np.empty((terms.shape[1], WIDTH)), squares)
         mean = self.mean + gap * (len(block) / count)
         return replace(
             self, count=count, origin=origin, spreads=spreads, mean=mean, squares=squares
         )
+
+
+@kernel
+def _add_products(columns: Floats, panel: Floats, sums: Floats) -> None:
+    """Add `columns @ columns.T` to the upper triangle. BLAS rounds by its number of threads."""
+    width, last = len(columns), len(columns) - 1
+    for at in range(0, width, WIDTH):
+        for lane in range(WIDTH):
+            for row in range(len(panel)):
+                panel[row, lane] = columns[min(at + lane, last), row]
+        # Four sums at once hide the time that each addition takes. Past the end, they repeat.
+        for h in range(0, min(at + WIDTH, width), 4):
+            i, j, k, rest = min(h + 1, last), min(h + 2, last), min(h + 3, last), width - at
+            a, b = load_first(sums, (h, at), WIDTH, rest), load_first(sums, (i, at), WIDTH, rest)
+            c, d = load_first(sums, (j, at), WIDTH, rest), load_first(sums, (k, at), WIDTH, rest)
+            for row in range(len(panel)):
+                values = load(panel, (row, 0), WIDTH)
+                a, b = a + values * columns[h, row], b + values * columns[i, row]
+                c, d = c + values * columns[j, row], d + values * columns[k, row]
+            store_first(sums, (h, at), a, rest)
+            store_first(sums, (i, at), b, rest)
+            store_first(sums, (j, at), c, rest)
+            store_first(sums, (k, at), d, rest)
