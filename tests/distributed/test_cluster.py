@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 import tracemalloc
 
 import dask.array as da
@@ -9,8 +10,8 @@ import numpy as np
 import pytest
 from distributed import Client, LocalCluster, WorkerPlugin
 
-from nearkin import Index, KNeighborsClassifier
-from nearkin.distributed import ShardedClassifier, ShardedIndex
+from nearkin import Index, KNeighborsClassifier, KNeighborsRegressor
+from nearkin.distributed import ShardedClassifier, ShardedIndex, ShardedRegressor
 from nearkin.distributed.shards import Shard
 from tests.distributed.same import assert_same
 
@@ -80,6 +81,39 @@ def test_no_process_holds_all_the_points(client, points, single, rng):
         assert ROWS // WORKERS <= rows < ROWS
 
 
+@pytest.mark.parametrize("lazy", [False, True])
+def test_a_busy_worker_keeps_its_shards_to_itself(client, rng, lazy):
+    def dawdle():
+        def query(*args, usual=Index.query, **options):
+            time.sleep(0.03)
+            return usual(*args, **options)
+
+        Index.usual_query, Index.query = Index.query, query
+
+    rows, queries = rng.random((3000, 2)), rng.random((1500, 2))
+    sharded = ShardedIndex(rows, shards=3, memory=100_000)
+    before = shards_held(client)
+    client.run(dawdle, workers=(slow := [next(iter(before))]))
+    try:
+        answer = sharded.query(da.from_array(queries, 99) if lazy else queries, 3)
+        assert_same(answer, Index(rows).query(queries, 3), lazy)
+    finally:
+        client.run(lambda: setattr(Index, "query", Index.usual_query), workers=slow)
+    for worker, held in shards_held(client).items():
+        assert set(held) <= set(before[worker])
+
+
+def test_votes_that_cross_the_network_at_any_alignment(client, rng):
+    rows, labels = rng.random((3000, 2)), rng.integers(2, size=3000)
+    for sharded, single in [
+        (ShardedClassifier, KNeighborsClassifier),
+        (ShardedRegressor, KNeighborsRegressor),
+    ]:
+        model, whole = sharded(shards=3).fit(rows, labels), single().fit(rows, labels)
+        for count in range(40, 44):
+            assert_same(model.predict(rows[:count]), whole.predict(rows[:count]))
+
+
 def test_shards_are_built_once(client, tmp_path, rng):
     def read(chunk):
         with open(tmp_path / "reads", "a") as log:
@@ -120,11 +154,12 @@ def test_a_bad_value_stops_the_build(client):
         ShardedIndex(da.from_array(rows, 20))
 
 
+def die_in_the_next_search():
+    Index.query = lambda *_, **__: os.kill(os.getpid(), getattr(signal, "SIGKILL", 9))
+
+
 @pytest.mark.parametrize("lazy", [False, True])
 def test_a_worker_is_killed_in_mid_query(client, points, single, rng, lazy):
-    def die_in_the_next_search():
-        Index.query = lambda *_, **__: os.kill(os.getpid(), getattr(signal, "SIGKILL", 9))
-
     sharded, queries = ShardedIndex(points, shards=6), rng.random((100, WIDTH))
     victim = next(worker for worker, held in shards_held(client).items() if held)
     client.run(die_in_the_next_search, workers=[victim])
@@ -132,3 +167,14 @@ def test_a_worker_is_killed_in_mid_query(client, points, single, rng, lazy):
     assert_same(answer, single.query(queries, 10), lazy)
     assert victim not in client.nthreads()
     assert all(sum(map(len, held)) < ROWS for held in shards_held(client).values())
+
+
+def test_a_lost_shard_is_not_replaced_from_a_file_that_has_changed(client, tmp_path, rng):
+    np.save(path := tmp_path / "rows.npy", rows := rng.random((900, 2)))
+    sharded = ShardedIndex(np.load(path, mmap_mode="r"), memory=200_000)
+    np.load(path, mmap_mode="r+")[:] = rows[::-1]
+    assert_same(sharded.query(rows), Index(rows).query(rows))
+    victim = next(worker for worker, held in shards_held(client).items() if range(300) in held)
+    client.run(die_in_the_next_search, workers=[victim])
+    with pytest.raises(ValueError, match="points gave other rows"):
+        sharded.query(rows)

@@ -71,6 +71,22 @@ def test_a_frame_with_its_labels(rng):
     assert_same(model.predict(lazy[["kind", "y", "x"]]), single.predict(frame[["x", "y"]]), True)
 
 
+@pytest.mark.parametrize("lazy", [False, True])
+def test_scores_are_those_of_the_single_estimators(rng, lazy):
+    points, wrap = rng.normal(size=(400, 2)), da.from_array if lazy else lambda array, _: array
+    values = points[:, 0] + rng.normal(size=400)
+    labels = np.where(values > 0, "up", "down")
+    labels[-1] = "new"
+    for sharded, single, y in [
+        (ShardedClassifier, KNeighborsClassifier, labels),
+        (ShardedRegressor, KNeighborsRegressor, values),
+        (ShardedRegressor, KNeighborsRegressor, np.ones(400)),
+    ]:
+        model = sharded(shards=3).fit(points[:300], y[:300])
+        expected = single().fit(points[:300], y[:300]).score(points[300:], y[300:])
+        assert model.score(wrap(points[300:], 30), wrap(y[300:], 41)) == pytest.approx(expected)
+
+
 ROWS = np.arange(6.0)[:, None]
 GAP = da.from_array(np.array([1, 2, 1, 2, np.nan, 1]), 3)
 
@@ -89,6 +105,9 @@ GAP = da.from_array(np.array([1, 2, 1, 2, np.nan, 1]), 3)
         (lambda: ShardedRegressor(sample_weight=1), "unexpected keyword"),
         (lambda: ShardedRegressor(ties="last"), "'fair' or 'first'"),
         (lambda: ShardedClassifier().predict(ROWS), "not fitted"),
+        (lambda: ShardedClassifier().fit(ROWS, range(6)).predict(None), "X is None"),
+        (lambda: ShardedClassifier().fit(ROWS, range(6)).score(ROWS, GAP), "y is nan at row 4"),
+        (lambda: ShardedRegressor().fit(ROWS, range(6)).score(ROWS, GAP[1:]), "each of 6 rows"),
     ],
 )
 def test_bad_input_is_refused(call, message):

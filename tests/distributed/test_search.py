@@ -50,6 +50,7 @@ def test_queries_with_limits_and_masks(sharded, points, rng, lazy, count):
         ("query", (7,), {"max_distance": radii, "mask": mask}),
         ("query_radius", (), {"r": radii, "mask": mask}),
         ("count", (), {"r": radii, "mask": mask}),
+        ("count", (1.5,), {"weights": np.arange(-9, 291), "mask": mask}),
         ("query", (7,), {"groups": points[:, 0], "query_groups": queries[:, 0]}),
         ("count", (2,), {"groups": points[:, 0].astype(int), "query_groups": queries[:, 0]}),
     ]:
@@ -74,6 +75,10 @@ def test_self_queries(sharded, points, rng, labels, masked):
     for method, size in [("query", 8), ("query_radius", 1), ("count", 1)]:
         answer = getattr(sharded, method)(None, size, mask=mask, groups=given)
         assert_same(answer, getattr(single, method)(None, size, mask=mask, groups=groups), True)
+    options = {"r": 1, "mask": mask, "weights": numbers.astype(np.uint8)}
+    assert_same(
+        sharded.count(groups=given, **options), single.count(groups=groups, **options), True
+    )
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import pytest
 import zarr
 
 from nearkin import Index
-from nearkin.distributed import ShardedIndex
+from nearkin.distributed import ShardedClassifier, ShardedIndex
 from tests.distributed.same import assert_same
 from tests.index.programs import run
 
@@ -119,6 +119,40 @@ def test_gaps_and_text_in_a_late_partition(frame):
         ShardedIndex(lazy)
 
 
+def test_small_points_outlive_their_file(points, tmp_path):
+    np.save(path := tmp_path / "rows.npy", points)
+    sharded = ShardedIndex(np.load(path, mmap_mode="r"), shards=2, memory=4e9)
+    np.load(path, mmap_mode="r+")[:] = 0
+    assert_same(sharded.query(k=2), Index(points).query(k=2), lazy=True)
+
+
+def shuffled(part):
+    """The rows in a new order at each call."""
+    return part.take(np.random.default_rng().permutation(len(part)), axis=0)
+
+
+def test_a_source_with_no_fixed_order_is_refused(points, frame):
+    table = dd.from_pandas(frame.assign(kind=frame.a.map(str)), npartitions=2)
+    mixed = table.map_partitions(shuffled)
+    array = da.from_array(points, (100, 3)).map_blocks(shuffled)
+    for what, call in [
+        ("points", lambda: ShardedIndex(mixed[["a", "b"]])),
+        ("points", lambda: ShardedIndex(mixed[["a", "b"]].values)),
+        ("points", lambda: ShardedIndex(array, memory=50_000).query().indices.compute()),
+        ("points", lambda: ShardedIndex(array, memory=50_000).count(r=1).compute()),
+        ("y", lambda: ShardedClassifier().fit(points, mixed.kind)),
+    ]:
+        with pytest.raises(ValueError, match=f"{what} gave other rows.*persist"):
+            call()
+    fixed = mixed.persist()
+    assert ShardedClassifier(1).fit(fixed[["a", "b"]], fixed.kind).score(frame, table.kind) == 1
+
+
+def test_a_radius_computed_from_a_frame(frame):
+    radius = dd.from_pandas(frame, npartitions=3).a.max()
+    assert_same(ShardedIndex(frame).count(frame, radius), Index(frame).count(frame, frame.a.max()))
+
+
 ONES = da.ones((10, 2), chunks=4)
 
 
@@ -130,12 +164,17 @@ ONES = da.ones((10, 2), chunks=4)
         (lambda: ShardedIndex(ONES[:0]), "at least one row"),
         (lambda: ShardedIndex(ONES * 1j), "complex"),
         (lambda: ShardedIndex(da.ma.masked_equal(ONES.cumsum(0), 7)), "NaN at row 6, column 0"),
-        (lambda: ShardedIndex(ONES.cumsum(0) * 15, "great_circle", shards=3), "at row 6, column 0"),
+        (lambda: ShardedIndex(ONES.cumsum(0) * 10, "great_circle", shards=3), "at row 9, column 0"),
         (lambda: ShardedIndex(ONES.map_blocks(lambda x: x[1:])), "promised 10 rows"),
         (lambda: ShardedIndex(ONES, "cosin"), "did you mean"),
         (lambda: ShardedIndex(ONES, shards=(4, 4)), "add up to 8 rows"),
         (lambda: ShardedIndex(ONES, shards=0), "shards must be at least 1"),
-        (lambda: ShardedIndex(ONES, memory=0), "memory must be at least 1"),
+        (lambda: ShardedIndex(ONES, memory=0), "memory is 0"),
+        (lambda: ShardedIndex(ONES, memory=4.0), "such as '4 GB'"),
+        (lambda: ShardedIndex(ONES, memory="lots"), "such as '4 GB'"),
+        (lambda: ShardedIndex(dask.delayed(np.ones)((3, 2))), "make it a Dask array"),
+        (lambda: ShardedIndex(ONES).count(r=1, weights=ONES[:, 0]), "whole numbers"),
+        (lambda: ShardedIndex(ONES).count(r=1, weights=da.full(10, 2**60)), r"2\*\*63"),
         (lambda: ShardedIndex(ONES).query(ONES, 11), "only 10 rows"),
         (lambda: ShardedIndex(ONES).query(k=10), "only 9 rows"),
         (lambda: ShardedIndex(ONES).query(ONES.T), r"shape \(2, 10\)"),

@@ -51,12 +51,18 @@ class Ballots:
         copies = None if self.copies is None else self.copies.take(entries)
         return Ballots(offsets, self.distances.take(entries), self.says.take(entries), copies)
 
+    def aligned(self) -> "Ballots":
+        """As kernels take them. Arrays that crossed a network may be out of alignment."""
+        parts: Any = (
+            it if it is None else np.require(it, None, ["A", "W"]) for it in vars(self).values()
+        )
+        return Ballots(*parts)
+
     def poll(self, k: int, fair: bool, padded: bool) -> Poll:
         """A poll whose voter i is ballot i. A function of weights needs lists of equal length."""
         size = len(self.says)
-        # Arrays that crossed a network may be out of alignment, which kernels do not expect.
-        offsets, distances = self.offsets.copy(), np.require(self.distances, None, ["A", "W"])
-        roll = Roll(size, None if self.copies is None else self.copies.copy(), copies=True)
+        offsets, distances = self.offsets, self.distances
+        roll = Roll(size, self.copies, copies=True)
         voters = np.arange(size)
         if padded and size:
             width = np.diff(offsets).max()

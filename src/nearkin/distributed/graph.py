@@ -37,6 +37,21 @@ def joined(pieces: Sequence[NDArray[Any]]) -> NDArray[Any]:
     return (np.ma if any(map(np.ma.is_masked, pieces)) else np).concatenate(pieces)  # type: ignore[no-any-return]
 
 
+def as_array(
+    blocks: Sequence[Any], sizes: Sequence[float], dtype: Any, *width: int, needs: Any = ()
+) -> da.Array:
+    """Blocks of rows as one array. Each is an array, a future, or a task of `needs`."""
+    name, rest = f"nearkin-{uuid.uuid4().hex}", (0,) * len(width)
+    keys = [(name, number, *rest) for number in range(len(blocks))]
+    layer = {
+        key: Alias(key, block.key) if needs else block
+        for key, block in zip(keys, blocks, strict=True)
+    }
+    graph = HighLevelGraph.from_collections(name, layer, needs)
+    chunks = (tuple(sizes), *((each,) for each in width))
+    return da.Array(graph, name, chunks, meta=np.empty((0, *rest), dtype))
+
+
 class Graph:
     """Tasks, kept in one layer: `dask.delayed` would make a layer of each, and hash its data."""
 
@@ -109,12 +124,7 @@ class Graph:
         self, blocks: Sequence[TaskRef], sizes: Sequence[float], dtype: Any, *width: int
     ) -> da.Array:
         """Results as the blocks of rows of one array; NaN stands for a size that is not known."""
-        name, rest = f"nearkin-{uuid.uuid4().hex}", (0,) * len(width)
-        keys = [(name, number, *rest) for number in range(len(blocks))]
-        layer = {key: Alias(key, block.key) for key, block in zip(keys, blocks, strict=True)}
-        graph = HighLevelGraph.from_collections(name, layer, self.delayed(blocks[:1]))
-        chunks = (tuple(sizes), *((each,) for each in width))
-        return da.Array(graph, name, chunks, meta=np.empty((0, *rest), dtype))
+        return as_array(blocks, sizes, dtype, *width, needs=self.delayed(blocks[:1]))
 
     def _key(self, label: str) -> tuple[str, int]:
         return f"nearkin_{label}-{self._token}", len(self._tasks)

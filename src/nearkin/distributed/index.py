@@ -23,6 +23,7 @@ from nearkin.results import Hits, Neighbors
 
 _USUAL_HITS = 32
 """Stands in for k when blocks are sized for a radius."""
+_MOST_WEIGHT = 2.0**63 * (1 - 1e-9)
 
 
 class ShardedIndex:
@@ -67,8 +68,6 @@ class ShardedIndex:
         boxsize: ArrayLike | None = None,
     ) -> None:
         source = sources.as_points(points)
-        self.points = source.array
-        """The points, as a Dask array."""
         self.columns = source.names
         """The column names, if the points came as a frame."""
         self._shards = Shards(
@@ -86,6 +85,8 @@ class ShardedIndex:
             VI=VI,
             boxsize=boxsize,
         )
+        self.points = self._shards.points
+        """The points, as a Dask array."""
 
     def __len__(self) -> int:
         return len(self.points)
@@ -155,13 +156,21 @@ class ShardedIndex:
         mask: Any = None,
         groups: Any = None,
         query_groups: Any = None,
+        weights: Any = None,
     ) -> Any:
         """As `Index.count`."""
-        rows, answers = self._ask(_Count, 1, queries, r, "r", (mask, groups, query_groups))
+        barred, weighing = (mask, groups, query_groups), {}
+        if weights is not None:
+            weighing["weights"] = whole = sources.as_column(
+                weights, "weights", len(self), inputs.as_weights
+            )
+            if isinstance(whole, da.Array) and abs(whole.astype(float)).sum() >= _MOST_WEIGHT:
+                raise ValueError("the weights' magnitudes add up to 2**63 or more; scale them down")
+        rows, answers = self._ask(_Count, 1, queries, r, "r", barred, **weighing)
         return self._shards.deliver(rows, answers.array(np.asarray, np.int64))[0]
 
     def _ask(
-        self, kind: Any, k: int, queries: Any, radius: Any, name: str, barred: Any
+        self, kind: Any, k: int, queries: Any, radius: Any, name: str, barred: Any, **for_rows: Rows
     ) -> tuple[Rows, Answers]:
         mask, groups, query_groups = barred
         if (query_groups is not None) != (groups is not None and queries is not None):
@@ -169,14 +178,16 @@ class ShardedIndex:
         rows: Rows = self.points
         if queries is not None:
             rows = sources.as_queries(queries, self.shape[1], self.columns)
-        for_queries, for_rows = {}, {}
-        radii = sources.as_column(radius, len(rows), lambda it, n: inputs.as_radii(it, name, n))
+        for_queries = {}
+        radii = sources.as_column(
+            radius, name, len(rows), lambda it, n: inputs.as_radii(it, name, n)
+        )
         if radii.size == 1:
             radius = float(inputs.as_radii(np.asarray(radii), name, 1)[0])
         else:
             radius, for_queries["radii"] = math.inf, radii
         if mask is not None:
-            for_rows["mask"] = sources.as_column(mask, len(self), inputs.as_mask)
+            for_rows["mask"] = sources.as_column(mask, "mask", len(self), inputs.as_mask)
         if groups is not None:
             codes = _group_codes(groups, len(self), query_groups, len(rows))
             for_rows["groups"], for_queries["query_groups"] = codes
@@ -189,7 +200,7 @@ def _group_codes(groups: Any, rows: int, query_groups: Any, queries: int) -> tup
     given = [groups] if query_groups is None else [groups, query_groups]
     if all(map(_is_whole, given)):  # These mean the same in every shard as they are.
         both = [
-            sources.as_column(labels, count, inputs.as_groups)
+            sources.as_column(labels, "groups", count, inputs.as_groups)
             for labels, count in zip(given, (rows, queries), strict=False)
         ]
         return both[0], both[-1]
@@ -218,13 +229,15 @@ class _Question:
     is_self_query: bool
 
     def own_rows(self, shard: Shard, block: Block) -> range:
-        """The ids of the queries that are rows of this shard."""
+        """The ids of the queries that are rows of this shard, which they must still equal."""
         stop = block.first + len(block.queries) if self.is_self_query else 0
-        return range(max(block.first, shard.ids.start), min(stop, shard.ids.stop))
+        if own := range(max(block.first, shard.ids.start), min(stop, shard.ids.stop)):
+            shard.check(block.queries, block.first)
+        return own
 
     def leaving_out(self, shard: Shard, block: Block, given: dict[str, Any]) -> dict[str, Any]:
         """The arguments for a search, where each row is its own group unless it has another."""
-        if "groups" in given or not self.own_rows(shard, block):
+        if not self.own_rows(shard, block) or "groups" in given:
             return given
         return given | {
             "groups": np.arange(shard.ids.start, shard.ids.stop),
@@ -269,12 +282,17 @@ class _Within(_Question):
 class _Count(_Question):
     def search(self, shard: Shard, block: Block, earlier: Any, /, **given: Any) -> Any:
         radii = given.pop("radii", self.radius)
-        counts = shard.content.count(block.queries, radii, **given)
+        counts, ids = (
+            shard.content.count(block.queries, radii, **given),
+            self.own_rows(shard, block),
+        )
         if "groups" not in given:
             # A row is always in its own range. Groups would keep the tree from counting by boxes.
-            own = np.arange((ids := self.own_rows(shard, block)).start, ids.stop)
-            counted = given["mask"][own - shard.ids.start] if "mask" in given else 1
-            counts[own - block.first] -= counted
+            own = np.arange(ids.start, ids.stop)
+            factors = (
+                given[it][own - shard.ids.start] for it in ("mask", "weights") if it in given
+            )
+            counts[own - block.first] -= math.prod(each.astype(np.int64) for each in factors)
         return counts if earlier is None else counts + earlier
 
     def merge(self, answers: Sequence[Any], /) -> Any:

@@ -54,10 +54,7 @@ class _Model:
         """Index `X`, which is anything that ShardedIndex takes. `y` may be a Dask collection."""
         points = (source := sources.as_points(X)).array
         sources.as_k(self.n_neighbors, "n_neighbors", len(points))
-        column = sources.as_column(y, len(points), _checked_y)
-        if not isinstance(column, da.Array):
-            column = da.from_array(column, points.chunks[:1], name=False)
-        says = self._says(column)
+        says = self._says(_as_y(y, points.chunks[0]))
         self._shards = Shards(Electorate, source, says, ties=self._ties, **self._options)
         return self
 
@@ -73,6 +70,8 @@ class _Model:
         """What `count(says, poll, k, weights)` gives for each query."""
         shards = self._fitted()
         k = sources.as_k(self.n_neighbors, "n_neighbors", len(shards.points))
+        if X is None:
+            raise TypeError("X is None; give the rows to predict: there is no leave-one-out here")
         queries = sources.as_queries(X, shards.points.shape[1], shards.names)
         answers = shards.search(Canvass(k), queries, 2 * k + sum(width) // 2)
         vote = partial(_vote, count, k, self._ties == "fair", self.weights)
@@ -95,6 +94,13 @@ class ShardedClassifier(_Model):
         """Each class's share of the vote, in the order of `classes_`."""
         self._fitted()
         return self._count(X, self._election.shares, np.float64, len(self.classes_))
+
+    def score(self, X: Any, y: Any) -> float:
+        """The share of the rows of `X` that get the class in `y`."""
+        predicted = _as_lazy(self.predict(X))
+        truth = _by_chunk(_labels, _as_y(y, predicted.chunks[0]), object)
+        right = da.map_blocks(np.equal, predicted, truth.rechunk(predicted.chunks), dtype=bool)
+        return float(self._fitted().compute(right.sum())[0] / len(right))
 
     def _says(self, y: da.Array) -> da.Array:
         graph, sizes = Graph(), y.chunks[0]
@@ -124,13 +130,30 @@ class ShardedRegressor(_Model):
         """The mean for each row of `X`."""
         return self._count(X, _means, np.float64)
 
+    def score(self, X: Any, y: Any) -> float:
+        """R², the share of the variance of `y` that the predictions for `X` explain."""
+        predicted = _as_lazy(self.predict(X))
+        truth = self._says(_as_y(y, predicted.chunks[0]))
+        error, variance = self._fitted().compute(((predicted - truth) ** 2).mean(), truth.var())
+        return float(1 - error / variance if variance else error == 0)
+
     def _says(self, y: da.Array) -> da.Array:
-        graph, sizes = Graph(), y.chunks[0]
-        values = [
-            graph.call("values", _values, part, run.start)
-            for part, run in zip(graph.cut(y, sizes), runs(sizes), strict=True)
-        ]
-        return graph.array(values, sizes, np.float64)
+        return _by_chunk(_values, y, np.float64)
+
+
+def _as_y(y: Any, chunks: tuple[int, ...]) -> da.Array:
+    return _as_lazy(sources.as_column(y, "y", sum(chunks), _checked_y), (chunks,))
+
+
+def _as_lazy(column: sources.Rows, chunks: Any = -1) -> da.Array:
+    return column if isinstance(column, da.Array) else da.from_array(column, chunks, name=False)
+
+
+def _by_chunk(convert: Callable[[Any, int], Any], y: da.Array, dtype: Any) -> da.Array:
+    """What `convert(chunk, number of its first row)` makes of `y`."""
+    graph, sizes = Graph(), y.chunks[0]
+    parts = zip(graph.cut(y, sizes), runs(sizes), strict=True)
+    return graph.array([graph.call("y", convert, it, at.start) for it, at in parts], sizes, dtype)
 
 
 def _checked_y(y: Any, count: int) -> NDArray[Any]:
@@ -152,6 +175,11 @@ def _values(y: NDArray[Any], first: int) -> Floats:
     return values
 
 
+def _labels(y: NDArray[Any], first: int) -> NDArray[np.object_]:
+    _refuse(y, pd.isna(y), first, "drop the rows with no label")
+    return y.astype(object)
+
+
 def _classes(y: NDArray[Any], first: int) -> tuple[NDArray[Any], Ints]:
     """The distinct labels of a chunk, and how many rows have each."""
     _refuse(y, pd.isna(y), first, "drop the rows with no label")
@@ -166,6 +194,7 @@ def _codes(y: NDArray[Any], numbers: Ints) -> NDArray[np.int32]:
 
 
 def _vote(count: Callable[..., Any], k: int, fair: bool, weights: Weights, ballots: Ballots) -> Any:
+    ballots = ballots.aligned()
     return count(ballots.says, ballots.poll(k, fair, callable(weights)), k, weights)
 
 

@@ -1,6 +1,7 @@
 """How large shards and blocks of queries may be, given the workers and their memory."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -19,13 +20,15 @@ _SHARDS_IN_MEMORY = 8
 """A build holds the rows as read, as joined and as indexed, and some metrics add an image."""
 _LARGEST_SHARD = 1 << 30
 """Larger shards save no time in a scan, and take longer to make again when a worker is lost."""
-_LARGEST_COPIED = 1 << 28
-"""Points up to this size may be indexed whole on every worker."""
+_LARGEST_SMALL = 1 << 28
+"""Points up to this size are kept as they were read, and may be indexed whole on every worker."""
 _LARGEST_BLOCK = 1 << 26
 """Of queries and their answer, on a cluster: what one message carries, and one failure loses."""
 _FEWEST_IN_BLOCK = 64
 """Fewer queries than this are not worth a task of their own."""
 _MANY_QUERIES = 10_000
+_LEAST_MEMORY = 10_000
+"""A smaller number was meant in another unit, and would make a shard of every few rows."""
 
 
 def bytes_a_row(rows: Any) -> int:
@@ -46,8 +49,7 @@ class Room:
     @classmethod
     def current(cls, memory: int | str | None) -> Self:
         if memory is not None:
-            memory = parse_bytes(memory) if isinstance(memory, str) else memory
-            memory = inputs.as_whole(memory, "memory")
+            memory = _as_bytes(memory)
         client = getattr(get_scheduler(), "__self__", None)
         if not isinstance(client, Client):
             return cls(None, [], CPU_COUNT, (memory or available()) // _SHARDS_IN_MEMORY + 1)
@@ -64,6 +66,9 @@ class Room:
     def can_keep(self, points: da.Array) -> bool:
         """Whether built shards stay in memory. A cluster spills what it has no room for."""
         return self.client is not None or len(points) * bytes_a_row(points) <= self.shard_bytes
+
+    def is_small(self, points: da.Array) -> bool:
+        return len(points) * bytes_a_row(points) <= min(self.shard_bytes, _LARGEST_SMALL)
 
     def shards(self, points: da.Array, wanted: Any) -> list[int]:
         """The number of rows in each shard: as the caller wants, or else as few as will do."""
@@ -83,9 +88,8 @@ class Room:
 
     def prefers_copies(self, points: da.Array, queries: int, each: int) -> bool:
         """Whether a worker is better sent all the points than the queries, of `each` bytes."""
-        size = len(points) * bytes_a_row(points)
-        small = size <= min(self.shard_bytes, _LARGEST_COPIED, queries * each)
-        return small and queries >= _MANY_QUERIES and len(self.workers) > 1
+        smaller = self.is_small(points) and len(points) * bytes_a_row(points) <= queries * each
+        return smaller and queries >= _MANY_QUERIES and len(self.workers) > 1
 
     def blocks(self, queries: int, each: int, sharers: int) -> list[int]:
         """The number of queries in each block, where `sharers` workers divide them up."""
@@ -95,6 +99,17 @@ class Room:
             size = min(self.shard_bytes // 4, _LARGEST_BLOCK)
             at_once = min(sharers * self.threads, queries // _FEWEST_IN_BLOCK or 1)
         return even(queries, _parts(queries, max(size // each, _FEWEST_IN_BLOCK), at_once))
+
+
+def _as_bytes(memory: Any) -> int:
+    with suppress(TypeError, ValueError, OverflowError):
+        if (
+            size := parse_bytes(memory if isinstance(memory, str) else int(memory))
+        ) >= _LEAST_MEMORY:
+            return int(size)
+    raise ValueError(
+        f"memory is {memory!r}; give {_LEAST_MEMORY:,} bytes or more, or a size such as '4 GB'"
+    )
 
 
 def _parts(total: int, most: int, multiple: int) -> int:
