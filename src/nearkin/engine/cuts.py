@@ -108,7 +108,8 @@ def _plan(metric: Metric, points: Store, rows: Rows, size: int, sample: Sample, 
     node.axis = LEAF
     if len(rows) < SURVEYED or size <= _CLUMPED_ROWS:
         return -1
-    near, commonest, twins = closeness(sample, locate(metric, points, rows, sample))
+    locate(metric, points, rows, sample)
+    near, commonest, twins = closeness(metric, sample)
     if twins == SURVEYED or (twins >= _COMMON and size > _MANY_TWINS):
         return int(rows[pick(commonest, SURVEYED, len(rows))])
     if not near >= _CLUMPED or size > (_THIN_ROWS if near < _THIN else _MOST_ROWS):

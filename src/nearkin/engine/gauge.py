@@ -30,7 +30,7 @@ from nearkin.engine.simd.lanes import (
     muladd,
     where,
 )
-from nearkin.engine.simd.memory import load_first
+from nearkin.engine.simd.memory import load_first, store_first
 
 _NORMS = {0.0: HAMMING, 1.0: MANHATTAN, 2.0: EUCLIDEAN, math.inf: CHEBYSHEV}
 _MOST_EUCLIDEAN = 6.0
@@ -44,21 +44,30 @@ _LOG_LARGEST = math.log(sys.float_info.max) - 1
 
 
 @kernel
-def _magnitudes(values: NDArray[Any]) -> tuple[float, float]:
+def _magnitudes(values: NDArray[Any], copy: NDArray[Any]) -> tuple[float, float]:
     top = zeros = load_first(values, 0, _LANES, 0)
     least = top + math.inf
     for at in range(0, len(values), _LANES):
-        sizes = absolute(load_first(values, at, _LANES, len(values) - at))
+        some = load_first(values, at, _LANES, len(values) - at)
+        if len(copy):
+            store_first(copy, at, some, len(values) - at)
+        sizes = absolute(some)
         least, top = minimum(least, where(sizes > 0.0, sizes, math.inf)), maximum(top, sizes)
         zeros = muladd(sizes, 0.0, zeros)
     return fold_min(least), fold_max(top) + fold_sum(zeros)
 
 
-def magnitudes(values: NDArray[Any]) -> tuple[float, float]:
-    """The least magnitude above 0 and the greatest, which is NaN unless all values are finite."""
+def magnitudes(values: NDArray[Any], copy: NDArray[Any] | None = None) -> tuple[float, float]:
+    """The least magnitude above 0 and the greatest, which is NaN unless all values are finite.
+
+    On the way, the values go into `copy`: an array like them, in C order.
+    """
+    if copy is not None and not values.flags.c_contiguous:
+        copy[...], values, copy = values, copy, None
     flat = values.ravel("K")
+    flat = flat if flat.flags.aligned else flat.copy()
     found: tuple[float, float] = _magnitudes.given(flat.dtype)(
-        flat if flat.flags.aligned else flat.copy()
+        flat, flat[:0] if copy is None else copy.ravel()
     )
     return found
 

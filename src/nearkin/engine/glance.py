@@ -108,7 +108,7 @@ def is_spiky(sample: Sample) -> bool:
 
 
 @inline
-def closeness(sample: Sample, unit: float) -> tuple[float, int, int]:
+def closeness(metric: Metric, sample: Sample) -> tuple[float, int, int]:
     """How near some rows lie to another, relative to the sample's width.
 
     Then the row with the most twins, and their number.
@@ -121,20 +121,21 @@ def closeness(sample: Sample, unit: float) -> tuple[float, int, int]:
         twins = 1
         for other in range(i):
             total = splat(0.0, WIDTH)
-            for j in range(0, sample.offsets.shape[1], WIDTH):
-                gaps = load(sample.offsets, (i, j), WIDTH) - load(sample.offsets, (other, j), WIDTH)
-                total = muladd(gaps * unit, gaps * unit, total)
-            squared = fold_sum(total)
-            twins += squared == 0.0
+            for j in range(0, len(metric.stretch), WIDTH):
+                gaps = load(sample.values, (i, j), WIDTH) - load(sample.values, (other, j), WIDTH)
+                stretch = load_first(metric.stretch, j, WIDTH, len(metric.stretch) - j)
+                total = muladd(absolute(gaps), stretch, total)
+            apart = fold_sum(total)
+            twins += apart == 0.0
             for each in i, other:
-                nearest[each] = minimum(nearest[each], squared)
-                far[each] = maximum(far[each], minimum(furthest[each], squared))
-                furthest[each] = maximum(furthest[each], squared)
+                nearest[each] = minimum(nearest[each], apart)
+                far[each] = maximum(far[each], minimum(furthest[each], apart))
+                furthest[each] = maximum(furthest[each], apart)
         if twins > most:
             commonest, most = i, twins
     _put_in_order(nearest)
     _put_in_order(far)
-    return math.sqrt(nearest[2] / far[SURVEYED // 2]), commonest, most
+    return nearest[2] / far[SURVEYED // 2], commonest, most
 
 
 @inline

@@ -93,7 +93,7 @@ def _mark_left(plot: Plot, run: _Run, axis: int, mean: float, marks: Marks) -> t
     cut = median(column, run.start, run.stop)
     below = mark(column, run.start, run.stop, cut, 0, marks)
     quota = size // 2 - below
-    if free and size > 16 * plot.leaf_size:  # Keep equal values together, so that twins meet.
+    if free:  # Keep equal values together, so that twins meet.
         through = mark(column, run.start, run.stop, cut, size, marks)
         quota = 0 if below >= size - through else size
     return cut, mark(column, run.start, run.stop, cut, quota, marks)

@@ -17,7 +17,7 @@ _STEPS = 2**31 // _RUN - 1
 
 
 class Bench(NamedTuple):
-    """Two sides, each with room for the candidates and one more; a pass moves them across."""
+    """Two sides, each with room for the candidates and a vector more; a pass moves them across."""
 
     distances: Floats
     rows: NDArray[np.int32]
@@ -26,7 +26,7 @@ class Bench(NamedTuple):
 
 
 def new_bench(length: int) -> Bench:
-    sides = np.empty((2, length + 1)), np.empty((2, length + 1), np.int32)
+    sides = np.empty((2, length + _LANES)), np.empty((2, length + _LANES), np.int32)
     return Bench(*sides, np.empty(_RUN, np.int32), np.empty(_RUN, np.int32))
 
 
@@ -36,7 +36,7 @@ def precedes(distance: float, row: int, other_distance: float, other_row: int) -
 
 
 @inline
-def _rank(bench: Bench, start: int, size: int, top: float) -> None:
+def _rank_roughly(bench: Bench, start: int, size: int, top: float) -> None:
     """Rank a run by distances cut to 23 bits; positions in the low bits make the keys distinct."""
     scale = _STEPS / top
     for first in range(0, size, _LANES):
@@ -54,18 +54,34 @@ def _rank(bench: Bench, start: int, size: int, top: float) -> None:
 
 
 @inline
+def _rank_exactly(bench: Bench, start: int, size: int) -> None:
+    distances, rows = bench.distances[0], bench.rows[0]
+    for first in range(0, size, _LANES):
+        own, own_rows = load(distances, start + first, _LANES), load(rows, start + first, _LANES)
+        ranks = splat(np.int32(0), _LANES)
+        for at in range(start, start + size):
+            is_after = (own > distances[at]) | ((own == distances[at]) & (own_rows > rows[at]))
+            ranks = where(is_after, ranks + 1, ranks)
+        store(bench.ranks, first, ranks)
+
+
+@inline
 def _sort_run(bench: Bench, start: int, size: int, top: float) -> None:
-    _rank(bench, start, size, top)
+    """Rough ranks are three times as quick, and wrong only among ties and near ties."""
     distances, rows = bench.distances[1], bench.rows[1]
-    for at in range(size):
-        to = start + bench.ranks[at]
-        distances[to], rows[to] = bench.distances[0, start + at], bench.rows[0, start + at]
-    for at in range(start + 1, start + size):  # Only ties and near ties are still out of order.
-        distance, row, to = distances[at], rows[at], at
-        while to > start and precedes(distance, row, distances[to - 1], rows[to - 1]):
-            distances[to], rows[to] = distances[to - 1], rows[to - 1]
-            to -= 1
-            distances[to], rows[to] = distance, row
+    for is_rough in True, False:
+        if is_rough:
+            _rank_roughly(bench, start, size, top)
+        else:
+            _rank_exactly(bench, start, size)
+        for at in range(size):
+            to = start + bench.ranks[at]
+            distances[to], rows[to] = bench.distances[0, start + at], bench.rows[0, start + at]
+        is_wrong = False
+        for at in range(start + 1, start + size):
+            is_wrong |= precedes(distances[at], rows[at], distances[at - 1], rows[at - 1])
+        if not is_wrong:
+            break
 
 
 @inline
