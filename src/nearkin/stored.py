@@ -46,13 +46,20 @@ def own_dtype(points: NDArray[Any]) -> np.dtype[Any]:
     return dtype
 
 
-def _screen(rows: NDArray[Any], space: Space, what: str, names: Names | None, first: int) -> bool:
-    """Refuse rows that cannot be used, and say whether their magnitudes are ordinary."""
+def _screen(
+    rows: NDArray[Any], space: Space, what: str, names: Names | None, first: int, copy: Any = None
+) -> bool:
+    """Refuse rows that cannot be used, and say whether their magnitudes are ordinary.
+
+    On the way they go into `copy`, an array of their stored type.
+    """
     largest = space.largest_of(rows)
     if rows.dtype not in _FLOATS:
         check_range(rows, what, largest, names, first)
+        if copy is not None:
+            copy[...] = rows
         return rows.dtype.kind != "f"
-    least, top = magnitudes(rows)
+    least, top = magnitudes(rows, copy)
     if not top <= largest:
         check_range(rows, what, largest, names, first)
     return is_ordinary(least, top)
@@ -69,10 +76,8 @@ def checked(
     values = np.empty(points.shape, dtype) if copy or dtype != points.dtype else points
 
     def admit(run: slice) -> bool:
-        ordinary = _screen(points[run], space, "points", names, run.start)
-        if values is not points:
-            values[run] = points[run]
-        return ordinary
+        copy = None if values is points else values[run]
+        return _screen(points[run], space, "points", names, run.start, copy)
 
     each = (0.015 if values is points else 0.06) * dtype.itemsize * points.shape[1]
     return values, all(crew.by_rows(admit, len(points), each))

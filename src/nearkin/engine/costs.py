@@ -3,6 +3,7 @@
 They choose the path and decide what is worth a thread. A wrong guess costs time, never exactness.
 """
 
+import math
 from typing import NamedTuple
 
 TRIAL_ROWS = 8192
@@ -24,22 +25,23 @@ class Shape(NamedTuple):
     def visits_from(self, visits: float, sampled: int) -> float:
         """The nodes visited among all rows: the more of a sample's, the faster they grow."""
         share = min(visits * _ROWS_A_NODE / sampled, 1.0)
-        return float(visits * (self.rows / sampled) ** (0.3 + 0.7 * share**4))
+        return float(visits * (self.rows / sampled) ** (0.36 + 0.64 * share**2.5))
 
     def walk(self, wanted: int, visits: float) -> float:
-        misses = 1.0 if self.rows * self.width < _CACHED_VALUES else 1.4
-        return 30 + 23 * wanted + visits * (15 + 2 * self.width) * misses
+        misses = 1.0 if self.rows * self.width < _CACHED_VALUES else 1.35
+        return 30 + 27 * wanted + visits * (10 + 2.6 * self.width) * misses
 
     def sweep(self, wanted: int, visits: float) -> float:
         """Blocks are skipped about as far as the tree's nodes are."""
-        rows = min(self.rows, 3500 + 450 * visits)
-        return 320 + wanted * (56 + 0.6 * self.width) + rows * (self.width + 17) / 400
+        rows = min(self.rows, 3600 + 325 * visits)
+        return 200 + wanted * (55 + 0.4 * self.width) + rows * (self.width + 35) / 400
 
     def grow(self) -> float:
-        return 50_000 + self.rows * (3 + 4.5 * self.width)
+        levels = math.log2(1 + self.rows / 64)
+        return float(15_000 + 0.15 * self.rows * self.width * levels**1.5)
 
     def pack(self) -> float:
-        return 100_000 + self.rows * (110 + 2.8 * self.width)
+        return 130_000 + self.rows * (42 + 1.1 * self.width)
 
     def unpack(self) -> float:
         """Putting a tree's rows back in their order."""

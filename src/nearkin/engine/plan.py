@@ -16,9 +16,10 @@ _ALWAYS_TREE = 4
 _ALWAYS_SCAN = 48
 """Outside these column counts one path is never far behind, so no trial is made."""
 
-_WORTH_A_TRIAL = 5e6
-"""Nanoseconds of work from which the choice rests on a trial rather than on the shape."""
-_TRIAL_QUERIES = 32
+_TRIAL_SHARE = 0.15
+"""The choice rests on a trial, rather than on the shape, if that takes this share of the work."""
+_LEAST_TRIAL = 40_000
+_TRIAL_QUERIES = 24
 
 _MOST_LANES = 4
 
@@ -150,8 +151,20 @@ class Planner:
         """The quickest path, building included, for as many queries as have come so far."""
         shape, asked = self._shape, self._asked
         visits = shape.visits(wanted)
-        if asked * min(shape.walk(wanted, visits), shape.sweep(wanted, visits)) > _WORTH_A_TRIAL:
-            visits = self._try_tree(held, queries, wanted)
+        tree, scan = asked * shape.walk(wanted, visits), asked * shape.sweep(wanted, visits)
+        sampled = Shape(min(shape.rows, TRIAL_ROWS), shape.width)
+        budget = _TRIAL_SHARE * min(tree + shape.grow(), scan + shape.pack())
+        if isinstance(held, TreePath):
+            if _TRIAL_SHARE * min(tree, scan) > _LEAST_TRIAL:
+                visits = self._try(held, queries, wanted, budget)
+                self._seen = {wanted: visits}
+        elif wanted in self._seen:
+            visits = self._seen[wanted]
+        elif budget > sampled.grow() + _LEAST_TRIAL:
+            if sampled == shape and not isinstance(held, Path):
+                return self._review(self._new_tree(held), queries, wanted)
+            sample = self.some_rows(np.sort(sample_of(shape.rows, TRIAL_ROWS)))
+            visits = self._try(TreePath(sample, self.metric, Crew(1)), queries, wanted, budget)
         tree, scan = asked * shape.walk(wanted, visits), asked * shape.sweep(wanted, visits)
         if isinstance(held, TreePath):
             stays = tree < scan + shape.unpack() + shape.pack()
@@ -163,21 +176,14 @@ class Planner:
         # A sample can flatter the tree, so the whole one gets a trial of its own.
         return self._review(self._new_tree(self.by_row()), queries, wanted)
 
-    def _try_tree(self, held: Path | Store, queries: Floats, wanted: int) -> float:
-        """The nodes that a query would visit: seen in the tree, or in one of a sample."""
-        shape, tree = self._shape, held
-        if not isinstance(tree, TreePath):
-            if wanted in self._seen:
-                return self._seen[wanted]
-            sample = self.some_rows(np.sort(sample_of(shape.rows, TRIAL_ROWS)))
-            tree = TreePath(sample, self.metric, Crew(1))
-        k = min(wanted, tree.store.size)
-        affordable = int(_WORTH_A_TRIAL / tree.nanoseconds(tree.shape, k))
+    def _try(self, tree: TreePath, queries: Floats, wanted: int, budget: float) -> float:
+        """The nodes that a query would visit, from a few in this tree of all rows or of some."""
+        k, size = min(wanted, tree.store.size), tree.store.size
+        affordable = int(budget / 2 / tree.nanoseconds(tree.shape, k))
         trial = queries[sample_of(len(queries), min(max(affordable, 4), _TRIAL_QUERIES))]
-        visits = shape.visits_from(tree.visits(trial, k) / len(trial), tree.store.size)
-        if tree is held:
-            self._seen = {wanted: visits}
-        return visits
+        # Hard queries grow harder faster than easy ones, so each is scaled up alone.
+        seen = [tree.visits(trial[at : at + 1], k) for at in range(len(trial))]
+        return sum(self._shape.visits_from(visits, size) for visits in seen) / len(seen)
 
     def _narrow(
         self, queries: Floats, total: int, wanted: int, allowed: NDArray[np.bool_]
