@@ -120,8 +120,8 @@ from nearkin.engine.compiler import compile_function
 from nearkin.engine.simd import tile
 
 def both(rows, queries, starts, sums):
-    tile.sum_products(rows, 0, queries, starts, 0, 6, sums, 0)
-    tile.sum_minima(rows, 0, queries, starts, 0, 6, sums, 64)
+    tile.sum_products(rows, 0, queries, starts, 0, 6, sums[0])
+    tile.sum_minima(rows, 0, queries, starts, 0, 6, sums[1])
 
 kinds = numba.uint8[:, :, ::1], numba.uint8[:, ::1], numba.int32[::1], numba.int32[:, ::1]
 with numba.core.compiler_lock.global_compiler_lock:

@@ -59,12 +59,12 @@ class Visit(NamedTuple):
 
 def new_probes(slots: int, width: int) -> Probes:
     return Probes(
-        np.empty(slots, _PROBE),
+        np.zeros(slots + HEIGHT, _PROBE),
         np.zeros((slots + HEIGHT, padded_width(width)), np.uint8),
         np.zeros(slots + HEIGHT, np.int32),
         np.empty(slots, np.int64),
         aligned((padded_width(width),), np.float64),
-        aligned((HEIGHT, STRIP * PANEL), np.int32),
+        aligned((STRIP, HEIGHT * PANEL), np.int32),
     )
 
 
@@ -97,11 +97,16 @@ def add_probe(visit: Visit, query: Floats, slot: int, at: int) -> None:
 
 
 @inline
+def between_rounded(visit: Visit, rows: Rounded, probe: Any, sums: Lanes) -> Any:
+    """From a tile's sums, limits on the filter values between rounded rows and a probe."""
+    return apart(visit.collector.metric.filter, cast(sums, np.float32), rows, probe)
+
+
+@inline
 def passing(visit: Visit, rows: Rounded, probe: Any, sums: Lanes) -> int:
     """The filter: a bit for each row that may be within the query's bound."""
-    norm = visit.collector.metric.filter
-    low = apart(norm, cast(sums, np.float32), rows, probe)[0]
-    return int(bits(low <= level(norm, rows.error + probe.reach)))
+    low = between_rounded(visit, rows, probe, sums)[0]
+    return int(bits(low <= level(visit.collector.metric.filter, rows.error + probe.reach)))
 
 
 @inline
@@ -109,15 +114,14 @@ def may_pass(visit: Visit, rows: Rounded, probe: Any, sums: Lanes) -> bool:
     """A cheaper test for a whole panel, which pairs its nearest rows with its largest errors."""
     norm = visit.collector.metric.filter
     query = Rounded(probe.error, np.float32(-0.0), probe.size)  # Its norm is added once, below.
-    low = fold_min(apart(norm, cast(sums, np.float32), rows, query)[0], GROUP) + probe.norm
+    low = fold_min(between_rounded(visit, rows, query, sums)[0], GROUP) + probe.norm
     return bool(bits(low <= level(norm, fold_max(rows.error, GROUP) + probe.reach)))
 
 
 @inline
-def limits(visit: Visit, rows: Rounded, probe: Any, sums: Lanes) -> tuple[Lanes, Lanes]:
-    """Lower and upper limits on the rows' filter values."""
-    norm, errors, step = visit.collector.metric.filter, rows.error + probe.error, 1.0 / visit.unit
-    low, high = apart(norm, cast(sums, np.float32), rows, probe)
+def limits(visit: Visit, probe: Any, low: Lanes, high: Lanes, error: Lanes) -> tuple[Lanes, Lanes]:
+    """Widen limits `between_rounded` rows of this error into limits on their filter values."""
+    norm, errors, step = visit.collector.metric.filter, error + probe.error, 1.0 / visit.unit
     low = maximum(length(norm, maximum(low, 0.0), 0.0) * (1.0 - ETA) - errors, 0.0)
     high = (length(norm, maximum(high + probe.doubt, 0.0), 0.0) + errors) * (1.0 + ETA)
     if visit.collector.metric.periodic != 0:  # Folded coordinates give no upper limit.

@@ -191,7 +191,7 @@ def seen_from_afar(query: Rounded, squared: float, radius: float) -> tuple[Round
 
 
 def _euclidean(norm: int, sums: Lanes, rows: Rounded, query: Any) -> tuple[Lanes, Lanes]:
-    low = muladd(sums * rows.size, -2.0 * query.size, rows.norm + query.norm)
+    low = muladd(sums * (rows.size * -2.0), query.size, rows.norm + query.norm)
     return low, muladd(rows.norm, 4.0 * ETA, low)
 
 

@@ -3,6 +3,8 @@
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from nearkin.engine.blocks import Blocks
 from nearkin.engine.collect import (
     Collector,
@@ -25,6 +27,7 @@ from nearkin.engine.probes import (
     Visit,
     add_probe,
     aim,
+    between_rounded,
     limits,
     may_pass,
     passing,
@@ -34,7 +37,7 @@ from nearkin.engine.rounding import BITS, Rounded
 from nearkin.engine.settle import settle
 from nearkin.engine.shortlists import is_full
 from nearkin.engine.simd import tile
-from nearkin.engine.simd.lanes import lowest_bit, minimum, splat
+from nearkin.engine.simd.lanes import lowest_bit, minimum, splat, where
 from nearkin.engine.simd.memory import is_set, load
 from nearkin.engine.simd.tile import HEIGHT, PANEL
 
@@ -53,26 +56,23 @@ class _Strip(NamedTuple):
     height: int
 
 
-def _tiles(run: Any) -> Any:
-    def tiles(coding: int, codes: Any, probes: Probes, strip: _Strip, at: int) -> None:
-        panel, first, sums = (strip.start + at) // PANEL, strip.first, probes.sums
-        if strip.height > 1:
-            run(codes, panel, probes.codes, probes.starts, first, HEIGHT, sums, at)
-        else:
-            run(codes, panel, probes.codes, probes.starts, first, 1, sums, at)
+def _tiles(height: int) -> Any:
+    def call(run: Any) -> Any:
+        return lambda coding, codes, panel, probes, first, sums: run(
+            codes, panel, probes.codes, probes.starts, first, height, sums
+        )
 
-    return tiles
+    return choice({coding: call(run) for coding, run in _TILES.items()})
 
 
-_tile = choice(
-    {
-        EUCLIDEAN: _tiles(tile.sum_products),
-        MANHATTAN: _tiles(tile.sum_minima),
-        CHEBYSHEV: _tiles(tile.largest_gap),
-        HAMMING: _tiles(tile.count_unequal_bytes),
-        BITS: _tiles(tile.count_unequal_bits),
-    }
-)
+_TILES = {
+    EUCLIDEAN: tile.sum_products,
+    MANHATTAN: tile.sum_minima,
+    CHEBYSHEV: tile.largest_gap,
+    HAMMING: tile.count_unequal_bytes,
+    BITS: tile.count_unequal_bits,
+}
+_tall_tile, _flat_tile = _tiles(HEIGHT), _tiles(1)
 
 
 def _rows(count: int) -> Any:
@@ -90,11 +90,14 @@ _panel_at, _group_at = _rows(PANEL), _rows(GROUP)
 @inline
 def _preview(visit: Visit, strip: _Strip, i: int) -> None:
     """With no bound yet, every row would pass. The best row in each lane gives a good one."""
-    probe, best = visit.probes.probes[strip.first + i], splat(math.inf, PANEL)
-    for at in range(0, strip.stop - strip.start - PANEL + 1, PANEL):
-        rows, sums = _panel_at(visit, strip.start + at), load(visit.probes.sums, (i, at), PANEL)
-        best = minimum(best, limits(visit, rows, probe, sums)[1])
-    preview(visit.collector, probe.slot, best, PANEL)
+    probe, best = visit.probes.probes[strip.first + i], splat(np.float32(math.inf), PANEL)
+    error = best
+    for step in range((strip.stop - strip.start) // PANEL):
+        rows = _panel_at(visit, strip.start + step * PANEL)
+        sums = load(visit.probes.sums, (step, i * PANEL), PANEL)
+        high = between_rounded(visit, rows, probe, sums)[1]
+        best, error = minimum(high, best), where(high < best, rows.error, error)
+    preview(visit.collector, probe.slot, limits(visit, probe, best, best, error)[1], PANEL)
     aim(visit, probe)
 
 
@@ -102,15 +105,17 @@ def _preview(visit: Visit, strip: _Strip, i: int) -> None:
 def _offer_panel(visit: Visit, strip: _Strip, i: int, at: int) -> None:
     """Offer probe i the rows that pass among the strip's PANEL from `at` on."""
     collector, probe = visit.collector, visit.probes.probes[strip.first + i]
-    sums, first = visit.probes.sums[i], strip.start + at
-    live = passing(visit, _panel_at(visit, first), probe, load(sums, at, PANEL))
+    sums, first = visit.probes.sums[at // PANEL], strip.start + at
+    live = passing(visit, _panel_at(visit, first), probe, load(sums, i * PANEL, PANEL))
     if strip.stop - first < PANEL:
         live &= (1 << (strip.stop - first)) - 1
     while live:
         lane = lowest_bit(live) & -GROUP
         place, group = first + lane, (live >> lane) & ((1 << GROUP) - 1)
         live ^= group << lane
-        lowers, uppers = limits(visit, _group_at(visit, place), probe, load(sums, at + lane, GROUP))
+        rows = _group_at(visit, place)
+        low, high = between_rounded(visit, rows, probe, load(sums, i * PANEL + lane, GROUP))
+        lowers, uppers = limits(visit, probe, low, high, rows.error)
         group = screen(collector, probe.slot, place, group)
         offer(collector, probe.slot, lowers, uppers, place, group)
         if is_full(collector.lists, probe.slot):
@@ -119,15 +124,32 @@ def _offer_panel(visit: Visit, strip: _Strip, i: int, at: int) -> None:
 
 
 @inline
+def _test(visit: Visit, rows: Rounded, probes: Any, sums: Any, i: int) -> int:
+    return int(may_pass(visit, rows, probes[i], load(sums, i * PANEL, PANEL))) << i
+
+
+@inline
+def _sweep_panel(visit: Visit, strip: _Strip, step: int) -> int:
+    """Run a tile, and return a bit for each probe that may have a row in it."""
+    scan, probes, sums = visit.scan, visit.probes.probes[strip.first :], visit.probes.sums[step]
+    panel = strip.start // PANEL + step
+    if strip.height == 1:
+        _flat_tile(scan.coding, scan.codes, panel, visit.probes, strip.first, sums)
+        return _test(visit, _panel_at(visit, panel * PANEL), probes, sums, 0)
+    _tall_tile(scan.coding, scan.codes, panel, visit.probes, strip.first, sums)
+    rows = _panel_at(visit, panel * PANEL)
+    busy = _test(visit, rows, probes, sums, 0) | _test(visit, rows, probes, sums, 1)
+    busy |= _test(visit, rows, probes, sums, 2) | _test(visit, rows, probes, sums, 3)
+    busy |= _test(visit, rows, probes, sums, 4) | _test(visit, rows, probes, sums, 5)
+    return busy & ((1 << strip.height) - 1)
+
+
+@inline
 def _sweep_strip(visit: Visit, strip: _Strip) -> None:
-    probes, sums = visit.probes.probes[strip.first :], visit.probes.sums
+    probes = visit.probes.probes[strip.first :]
     busy = offered = 0  # A bit for each (panel, probe), and one for each probe.
     for step in range((strip.stop - strip.start + PANEL - 1) // PANEL):
-        at = step * PANEL
-        _tile(visit.scan.coding, visit.scan.codes, visit.probes, strip, at)
-        rows = _panel_at(visit, strip.start + at)
-        for i in range(strip.height):
-            busy |= may_pass(visit, rows, probes[i], load(sums, (i, at), PANEL)) << step * STRIP + i
+        busy |= _sweep_panel(visit, strip, step) << step * STRIP
     for i in range(strip.height):
         if wants_preview(visit.collector, probes[i].slot, PANEL):
             _preview(visit, strip, i)

@@ -1,11 +1,11 @@
 """The scan's inner loop: a few queries against a panel of rows, in bytes, all in registers.
 
-Each tile is called as ``tile(rows, panel, queries, starts, first, height, sums, at)``:
+Each tile is called as ``tile(rows, panel, queries, starts, first, height, sums)``:
 
 - ``rows[panel, word, 4 * row : 4 * row + 4]`` holds four columns of one row: a 32-bit word;
 - ``queries[first : first + height]`` holds the queries, for a constant ``height`` up to HEIGHT;
 - ``starts[first : first + height]`` holds the number from which each query's sums start;
-- ``sums[:height, at : at + PANEL]`` receives a 32-bit result for each pair, wrapped on overflow.
+- ``sums[query * PANEL + row]`` receives a 32-bit result for each pair, wrapped on overflow.
 """
 
 from collections.abc import Callable
@@ -90,7 +90,7 @@ def _largest_byte(emit: Emitter, words: Any) -> Any:
 
 def _tile(step: Callable[..., Any], finish: Callable[..., Any] = lambda emit, sums: sums) -> Any:
     def do_part(emit: Emitter, part: Any, *arguments: Value) -> None:
-        rows, panel, queries, starts, first, height, sums, at = arguments
+        rows, panel, queries, starts, first, height, sums = arguments
         vectors = [emit.add(part, I64(row)) for row in range(0, _PART, _WORDS.count)]
 
         def spread(array: Value, query: int, *index: Any) -> Any:
@@ -110,12 +110,20 @@ def _tile(step: Callable[..., Any], finish: Callable[..., Any] = lambda emit, su
             for (query, row), total in held.items():
                 asked = emit.bitcast(spread(queries, query, emit.mul(loop.index, I64(4))), _BYTES)
                 emit.store(step(emit, emit.load(total), codes[row], asked), total)
-        for (query, row), total in held.items():
-            index = [I64(query), emit.add(emit.integer(at), row)]
-            emit.write(sums, index, finish(emit, emit.load(total)))
+        for query in range(height.kind.literal_value):
+            # Stored whole, so that a load straight after it can take the registers.
+            results = [finish(emit, emit.load(held[query, row])) for row in vectors]
+            while len(results) > 1:
+                both = range(2 * results[0].type.count)
+                results = [
+                    emit.pick(a, both, b) for a, b in zip(results[::2], results[1::2], strict=True)
+                ]
+            emit.write(sums, [emit.add(I64(query * PANEL), part)], results[0])
 
     @operation(lambda *_: types.none)
     def tile(emit: Emitter, *arguments: Value) -> None:
+        if _PART == PANEL:
+            return do_part(emit, I64(0), *arguments)
         with cgutils.for_range(emit.builder, I64(PANEL // _PART)) as loop:
             do_part(emit, emit.mul(loop.index, I64(_PART)), *arguments)
 
