@@ -12,7 +12,7 @@ from nearkin.engine.cuts import share_out
 from nearkin.engine.distance import EUCLIDEAN, HAMMING, WIDTH, Floats, Metric, coordinates
 from nearkin.engine.glance import Sample, is_spiky, locate, new_sample
 from nearkin.engine.jit import Fixed, inline, kernel
-from nearkin.engine.nodes import Nodes
+from nearkin.engine.nodes import Nodes, join_boxes
 from nearkin.engine.request import Store, fetch_row, numbered_row, sample_of, take
 from nearkin.engine.rounding import (
     BITS,
@@ -30,7 +30,7 @@ from nearkin.engine.simd.memory import load, load_first, store
 from nearkin.engine.simd.tile import PANEL, ROW_OFFSET
 from nearkin.engine.threads import Crew
 
-_PLACES = [(name, "i4") for name in ("node", "start", "stop")]
+_PLACES = [(name, "i4") for name in ("start", "stop")]
 _BLOCK = np.dtype(
     [("unit", "f8"), ("radius", "f8"), *_PLACES, ("twins", "?"), ("mixes", "?")], align=True
 )
@@ -41,7 +41,9 @@ _LOOKAHEAD_BYTES = 2048
 class Blocks(NamedTuple):
     coding: Fixed
     nodes: Nodes
-    """The cuts. A leaf has a block, and one more for each set of twins in it."""
+    """The cuts. A leaf has the blocks from its `start` to its `stop`; all but one hold twins."""
+    hulls: Floats
+    """The box around each node."""
     blocks: NDArray[Any]
     """A block's places `start` on a panel's edge. Offsets from its centre are multiplied by `unit`,
     and `mixed` if it `mixes`. No rounded row is longer than `radius`."""
@@ -71,6 +73,8 @@ class _Share(NamedTuple):
 def _centre(metric: Metric, points: Store, blocks: Any, centres: Floats, sample: Sample) -> None:
     for number in range(len(blocks)):
         block = blocks[number]
+        if block.start == block.stop:
+            continue
         block.unit = locate(metric, points, points.rows[block.start : block.stop], sample)
         block.mixes = is_spiky(sample)
         for j in range(len(sample.centre)):
@@ -129,12 +133,11 @@ def _empty_boxes(count: int, width: int) -> Floats:
 def _lay_out(points: Store, metric: Metric, crew: Crew) -> tuple[Nodes, Any, Floats, Store]:
     """The cuts, the blocks, their centres, and the store with its places filled in."""
     surveyor = metric._replace(norm=EUCLIDEAN, filter=EUCLIDEAN)  # One compiled survey serves all.
-    (nodes, cells), rows, stops = share_out(points, surveyor, crew)
+    (nodes, twins), rows, stops = share_out(points, surveyor, crew)
     points, width = points._replace(rows=rows), points.values.shape[1]
-    blocks = np.zeros(len(cells), _BLOCK)
-    blocks["node"], blocks["twins"], blocks["stop"] = cells["node"], cells["twin"] >= 0, stops
+    blocks = np.zeros(len(stops), _BLOCK)
+    blocks["twins"], blocks["stop"] = twins >= 0, stops
     blocks["start"][1:], blocks["unit"] = (stops[:-1] + PANEL - 1) & -PANEL, 1.0
-    blocks = blocks.compress(blocks["start"] < stops)
     centres = np.zeros((len(blocks), width))
     if metric.filter != HAMMING:
         centre = _centre.given(points.values.dtype, metric.periodic)
@@ -154,6 +157,7 @@ def build_blocks(points: Store, metric: Metric, crew: Crew) -> tuple[Blocks, Sto
     scan = Blocks(
         BITS if is_binary else metric.filter,
         nodes,
+        np.empty((len(nodes), 2, padded_width(width))),
         blocks,
         centres,
         _empty_boxes(len(blocks), width),
@@ -180,4 +184,9 @@ def build_blocks(points: Store, metric: Metric, crew: Crew) -> tuple[Blocks, Sto
             np.maximum(radii[own], share.radii, out=radii[own])
 
     crew.by_rows(work, panels, PANEL * (20 + width / 2))
+    is_leaf = nodes["axis"] < 0
+    firsts = nodes["start"][is_leaf]
+    scan.hulls[is_leaf, 0] = np.minimum.reduceat(scan.boxes[:, 0], firsts)
+    scan.hulls[is_leaf, 1] = np.maximum.reduceat(scan.boxes[:, 1], firsts)
+    join_boxes.given(scan.hulls.dtype)(nodes, scan.hulls)
     return scan, points

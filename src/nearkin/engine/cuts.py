@@ -18,7 +18,7 @@ from nearkin.engine.glance import (
     pick,
 )
 from nearkin.engine.jit import inline, kernel, subroutine
-from nearkin.engine.nodes import LEAF, NODE, Nodes, sort_by_cell
+from nearkin.engine.nodes import LEAF, NODE, Nodes, put, sort_by_cell
 from nearkin.engine.partition import CHUNK, Marks, mark, move_marked_first
 from nearkin.engine.request import Store, numbered_row
 from nearkin.engine.simd.lanes import bits
@@ -33,7 +33,7 @@ _CLUMPED_ROWS, _THIN_ROWS, _MOST_ROWS = 256, 3000, 16384
 Each block costs a query one rounding. Cuts repay that where they part clumps or twins, which bytes
 could not tell apart, and where few dimensions are filled, so that boxes rule blocks out.
 """
-_DEEPEST = 48
+DEEPEST = 48
 """At this depth a large block stays whole, so that the build takes a bounded number of passes."""
 _COMMON, _MANY_TWINS = 4, 2000
 """Twins with so many in a survey, among so many rows, are set apart. Others are left to cuts."""
@@ -44,15 +44,11 @@ _SAMPLED = 40
 
 
 class Cuts(NamedTuple):
-    """A tree whose leaves each have a cell, and one more for each set of twins that falls there."""
+    """A tree whose leaves have the blocks numbered from their `start` to their `stop`."""
 
     nodes: Nodes
-    """A leaf's `start` is its cell."""
-    cells: NDArray[Any]
-
-
-_CELL = np.dtype([("node", "i4"), ("twin", "i4"), ("next", "i4")])
-"""A cell's leaf; a row that all its rows equal, or -1; and the leaf's next cell, or -1."""
+    twins: Rows
+    """For each block, a row that all its rows equal. A leaf's first block has -1, and the rest."""
 
 
 class _Scratch(NamedTuple):
@@ -66,13 +62,8 @@ class _Scratch(NamedTuple):
 
 def _new_scratch(size: int) -> _Scratch:
     rows, spare = np.empty((2, size + CHUNK), np.int32)
-    marks, stack = np.empty(size // CHUNK + 1, np.uint16), np.empty((_DEEPEST + 2, 4), np.int64)
+    marks, stack = np.empty(size // CHUNK + 1, np.uint16), np.empty((DEEPEST + 2, 4), np.int64)
     return _Scratch(rows, spare, np.empty(size + CHUNK), marks, stack)
-
-
-@inline
-def _put(entry: Any, start: int, stop: int, node: int, depth: int) -> None:
-    entry[0], entry[1], entry[2], entry[3] = start, stop, node, depth
 
 
 @inline
@@ -119,11 +110,11 @@ def _plan(metric: Metric, points: Store, rows: Rows, size: int, sample: Sample, 
 
 @kernel
 def _cut(metric: Metric, points: Store, cuts: Cuts, scratch: _Scratch, sample: Sample) -> Any:
-    """Write the nodes in preorder. Return their number, and that of the cells."""
-    (nodes, cells), stack, sampled = cuts, scratch.stack, len(scratch.rows) - CHUNK
+    """Write the nodes in preorder. Return their number, and that of the twins found."""
+    (nodes, twins), stack, sampled = cuts, scratch.stack, len(scratch.rows) - CHUNK
     for i in range(sampled):
         scratch.rows[i] = pick(i, sampled, points.size)
-    _put(stack[0], 0, sampled, -1, 0)
+    put(stack[0], 0, sampled, -1, 0)
     waiting, count, used = 1, 0, 0
     while waiting:
         waiting -= 1
@@ -132,87 +123,87 @@ def _cut(metric: Metric, points: Store, cuts: Cuts, scratch: _Scratch, sample: S
         node.cut, node.skip = 0.0, 0
         if right_of >= 0:
             nodes[right_of].skip = count - right_of
-        while depth < _DEEPEST:
+        while depth < DEEPEST:
             size, depth = (stop - start) * points.size // sampled, depth + 1
             twin = _plan(metric, points, scratch.rows[start:stop], size, sample, node)
             if twin >= 0 or node.axis != LEAF:
                 middle = _part(points, scratch, start, stop, node, twin)
             if twin < 0:
                 break
-            cells[used].twin, used, stop = twin, used + 1, middle
+            twins[used], used, stop = twin, used + 1, middle
         if start < middle < stop:
-            _put(stack[waiting], middle, stop, count, depth)
-            _put(stack[waiting + 1], start, middle, -1, depth)
+            put(stack[waiting], middle, stop, count, depth)
+            put(stack[waiting + 1], start, middle, -1, depth)
             waiting += 2
         else:
-            node.axis, node.start, cell = LEAF, used, cells[used]
-            cell.node, cell.twin, cell.next, used = count, -1, -1, used + 1
+            node.axis, node.start, node.stop = LEAF, count, count + 1
         count += 1
     return count, used
 
 
 @kernel
 def _descend(points: Store, cuts: Cuts, first: int, found: Rows, scratch: _Scratch) -> None:
-    """Find the cell of each row from number `first` on, as many at a time as fit the scratch."""
-    (nodes, cells), stack, step = cuts, scratch.stack, len(scratch.rows) - CHUNK
+    """Find the block of each row from number `first` on, as many at a time as fit the scratch."""
+    (nodes, twins), stack, step = cuts, scratch.stack, len(scratch.rows) - CHUNK
     for done in range(0, len(found), step):
         count, waiting = min(step, len(found) - done), 1
         for i in range(count):
             scratch.rows[i] = first + done + i
-        _put(stack[0], 0, count, 0, 0)
+        put(stack[0], 0, count, 0, 0)
         while waiting:
             waiting -= 1
             start, stop, at, _ = stack[waiting]
             node = nodes[at]
             if node.axis != LEAF:
                 middle = _part(points, scratch, start, stop, node, -1)
-                _put(stack[waiting], middle, stop, at + node.skip, 0)
+                put(stack[waiting], middle, stop, at + node.skip, 0)
                 waiting += middle < stop
-                _put(stack[waiting], start, middle, at + 1, 0)
+                put(stack[waiting], start, middle, at + 1, 0)
                 waiting += start < middle
                 continue
-            cell = cells[node.start].next
-            while start < stop:
-                middle, own = start, node.start
-                if cell >= 0:
-                    middle = _part(points, scratch, start, stop, node, cells[cell].twin)
-                    own, cell = cell, cells[cell].next
+            for block in range(node.stop - 1, node.start - 1, -1):
+                middle = start
+                if block > node.start:
+                    middle = _part(points, scratch, start, stop, node, twins[block])
                 for number in scratch.rows[middle:stop]:
-                    found[number - first] = own
+                    found[number - first] = block
                 stop = middle
 
 
-def _attach_twins(points: Store, cuts: Cuts) -> None:
-    """Hang each set of twins on the leaf where it falls."""
-    cells, found, scratch = cuts.cells, np.empty(1, np.int32), _new_scratch(1)
-    for cell in np.flatnonzero(cells["twin"] >= 0).tolist():
-        twin = int(cells["twin"][cell])
-        _descend.given(points.values.dtype)(points, cuts, twin, found, scratch)
-        leaf = cells[found[0]]
-        cells[cell], leaf["next"] = (leaf["node"], twin, leaf["next"]), cell
+def _plan_cuts(points: Store, metric: Metric) -> Cuts:
+    size, dtype = min(int(_SAMPLED * math.sqrt(points.size)), points.size), points.values.dtype
+    cuts, sample = (
+        Cuts(np.empty(2 * size, NODE), np.empty(size, np.int32)),
+        new_sample(len(metric.stretch)),
+    )
+    count, used = _cut.given(dtype, metric.periodic)(
+        metric, points, cuts, _new_scratch(size), sample
+    )
+    nodes, twins = cuts.nodes[:count].copy(), cuts.twins[:used]
+    # So far each leaf has just the block with its own number, so a descent finds a twin's leaf.
+    homes = np.empty(used, np.int32)
+    for at, twin in enumerate(twins.tolist()):
+        _descend.given(dtype)(points, Cuts(nodes, twins), twin, homes[at : at + 1], _new_scratch(1))
+    leaves = np.flatnonzero(nodes["axis"] == LEAF)
+    sizes = np.bincount(owners := np.concatenate([leaves, homes]), minlength=count)
+    nodes["stop"] = stops = sizes.cumsum()
+    nodes["start"] = stops - sizes
+    twins = np.concatenate([np.full(len(leaves), -1, np.int32), twins])
+    return Cuts(nodes, twins[owners.argsort(kind="stable")])
 
 
 def share_out(points: Store, metric: Metric, crew: Crew) -> tuple[Cuts, Rows, Rows]:
-    """The cuts, the row at each place, and where each cell ends; each starts on a panel's edge."""
-    count, width = points.values.shape
-    size = min(int(_SAMPLED * math.sqrt(count)), count)
-    cuts = Cuts(np.empty(2 * size, NODE), np.empty(2 * size, _CELL))
-    cut = _cut.given(points.values.dtype, metric.periodic)
-    nodes, cells = cut(metric, points, cuts, _new_scratch(size), new_sample(width))
-    cuts, found = Cuts(cuts.nodes[:nodes].copy(), cuts.cells[:cells]), np.zeros(count, np.int32)
-    if cells > 1:
-        _attach_twins(points, cuts)
-        descend = _descend.given(points.values.dtype)
-        at_once = max(_CACHED_BYTES // min(points.values[0].nbytes, 512), 16 * cells)
+    """The cuts, the row at each place, and where each block ends; each starts on a panel's edge."""
+    cuts, found = _plan_cuts(points, metric), np.zeros(points.size, np.int32)
+    if (blocks := len(cuts.twins)) > 1:
+        at_once = max(_CACHED_BYTES // min(points.values[0].nbytes, 512), 16 * blocks)
 
         def work(run: slice) -> None:
             scratch = _new_scratch(min(at_once, run.stop - run.start))
-            descend(points, cuts, run.start, found[run], scratch)
+            _descend.given(points.values.dtype)(points, cuts, run.start, found[run], scratch)
 
-        crew.by_rows(work, count, 4 + math.log2(cells))
-    stops, rows = (
-        np.zeros(1 << cells.bit_length(), np.int32),
-        np.zeros(count + cells * PANEL, np.int32),
-    )
+        crew.by_rows(work, points.size, 4 + math.log2(blocks))
+    stops = np.zeros(1 << blocks.bit_length(), np.int32)
+    rows = np.zeros(points.size + blocks * PANEL, np.int32)
     sort_by_cell.given(rows.dtype)(found, stops, rows, PANEL)
-    return cuts, rows[: stops[-1]], stops[:cells]
+    return cuts, rows[: stops[-1]], stops[:blocks]

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from nearkin.engine.distance import Floats
 from nearkin.engine.jit import inline, kernel
-from nearkin.engine.nodes import LEAF, NODE, TWINS, Nodes, span
+from nearkin.engine.nodes import LEAF, NODE, TWINS, Nodes, join_boxes, span
 from nearkin.engine.partition import (
     CHUNK,
     SAMPLED,
@@ -196,24 +196,17 @@ def grow(plot: Plot, count: int, crew: Crew) -> Nodes:
 
 
 @kernel
-def _fit_boxes(columns: NDArray[Any], nodes: Nodes, boxes: NDArray[Any], leaves: bool) -> None:
-    for at in range(len(nodes) - 1, -1, -1):
-        node, box = nodes[at], boxes[at]
-        if (node.axis < 0) != leaves:
-            continue
-        start, stop = span(node)
-        for j in range(len(columns)):
-            if leaves:
-                box[0, j], box[1, j] = extent(columns[j], start, stop)
-            else:
-                box[0, j] = min(boxes[at + 1, 0, j], boxes[at + node.skip, 0, j])
-                box[1, j] = max(boxes[at + 1, 1, j], boxes[at + node.skip, 1, j])
+def _fit_leaves(columns: NDArray[Any], nodes: Nodes, boxes: NDArray[Any]) -> None:
+    for at in range(len(nodes)):
+        start, stop = span(nodes[at])
+        for j in range(len(columns) if nodes[at].axis < 0 else 0):
+            boxes[at, 0, j], boxes[at, 1, j] = extent(columns[j], start, stop)
 
 
 def fit_boxes(columns: NDArray[Any], nodes: Nodes, crew: Crew) -> NDArray[Any]:
     """Each node's least and greatest value in every column, for a tuned tree."""
     boxes = np.empty((len(nodes), 2, len(columns)), columns.dtype)
-    fit, each = _fit_boxes.given(columns.dtype), 8.0 * len(columns)
-    crew.by_rows(lambda run: fit(columns, nodes[run], boxes[run], True), len(nodes), each)
-    fit(columns, nodes, boxes, False)
+    fit = _fit_leaves.given(columns.dtype)
+    crew.by_rows(lambda run: fit(columns, nodes[run], boxes[run]), len(nodes), 8.0 * len(columns))
+    join_boxes.given(columns.dtype)(nodes, boxes)
     return boxes

@@ -31,11 +31,27 @@ def span(node: Any) -> tuple[Any, Any]:
 
 
 @inline
+def put(entry: Any, a: int, b: int, c: int, d: int) -> None:
+    """Fill an entry of a stack."""
+    entry[0], entry[1], entry[2], entry[3] = a, b, c, d
+
+
+@inline
 def leaf_of(nodes: Nodes, query: Floats) -> int:
     at = 0
     while nodes[at].axis >= 0:
         at += 1 if query[nodes[at].axis] < nodes[at].cut else nodes[at].skip
     return at
+
+
+@kernel
+def join_boxes(nodes: Nodes, boxes: NDArray[Any]) -> None:
+    """Given the leaves' boxes, put one around each inner node's children."""
+    for at in range(len(nodes) - 1, -1, -1):
+        left, right = boxes[min(at + 1, len(nodes) - 1)], boxes[at + nodes[at].skip]
+        for j in range(boxes.shape[2] if nodes[at].axis >= 0 else 0):
+            boxes[at, 0, j] = min(left[0, j], right[0, j])
+            boxes[at, 1, j] = max(left[1, j], right[1, j])
 
 
 @kernel

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from nearkin.engine.blocks import Blocks, aligned, offsets_in
 from nearkin.engine.collect import Collector
+from nearkin.engine.cuts import DEEPEST
 from nearkin.engine.distance import EUCLIDEAN, Floats, Row, length, level
 from nearkin.engine.jit import inline
 from nearkin.engine.request import Ints
@@ -43,6 +44,9 @@ class Probes(NamedTuple):
     starts: NDArray[np.int32]
     homes: Ints
     """For each slot, the leaf that its query falls in."""
+    crowds: NDArray[np.int16]
+    """For each depth of the cuts, the slots that reach the node there."""
+    stack: Ints
     offsets: Floats
     sums: NDArray[np.int32]
 
@@ -63,6 +67,8 @@ def new_probes(slots: int, width: int) -> Probes:
         np.zeros((slots + HEIGHT, padded_width(width)), np.uint8),
         np.zeros(slots + HEIGHT, np.int32),
         np.empty(slots, np.int64),
+        np.empty((DEEPEST + 3, slots), np.int16),
+        np.empty((DEEPEST + 2, 4), np.int64),
         aligned((padded_width(width),), np.float64),
         aligned((STRIP, HEIGHT * PANEL), np.int32),
     )

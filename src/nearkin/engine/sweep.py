@@ -19,7 +19,7 @@ from nearkin.engine.collect import (
 )
 from nearkin.engine.distance import CHEBYSHEV, EUCLIDEAN, HAMMING, MANHATTAN, box_level
 from nearkin.engine.jit import choice, inline, kernel
-from nearkin.engine.nodes import leaf_of, span
+from nearkin.engine.nodes import leaf_of, put, span
 from nearkin.engine.probes import (
     GROUP,
     STRIP,
@@ -181,34 +181,72 @@ def _sweep_block(visit: Visit, active: int) -> None:
             first += height
 
 
+@inline
+def _reach(collector: Collector, boxes: Any, box: int, crowd: Any, kept: Any) -> int:
+    """Keep those of a crowd of slots whose bounds may reach a box, and count them."""
+    count = streak = 0
+    for slot in crowd:
+        bound, streak = collector.lists.bounds[slot], streak + 1
+        if bound < math.inf and (streak <= _TRUSTED or streak % _TRUSTED == 0):
+            query = collector.request.queries[collector.lists.slots[slot].query]
+            streak *= box_level(collector.metric, boxes, box, query, False) <= bound
+        if streak:
+            kept[count], count = slot, count + 1
+    return count
+
+
+@inline
+def _living(homes: Ints, start: int, stop: int, there: bool, crowd: Any, kept: Any) -> int:
+    """Keep those of a crowd whose homes are, or else are not, among a run of nodes."""
+    count = 0
+    for slot in crowd:
+        if (start <= homes[slot] < stop) == there:
+            kept[count], count = slot, count + 1
+    return count
+
+
+@inline
+def _sweep_leaf(scan: Blocks, collector: Collector, probes: Probes, node: Any, crowd: Any) -> int:
+    met, kept = 0, probes.crowds[len(probes.crowds) - 1]
+    for number in range(node.start, node.stop):
+        visit = Visit(scan, collector, probes, number, scan.blocks[number].unit)
+        active = _reach(collector, scan.boxes, number, crowd, kept)
+        for at in range(active):
+            query = collector.request.queries[collector.lists.slots[kept[at]].query]
+            add_probe(visit, query, kept[at], at)
+        if active:
+            _sweep_block(visit, active)
+        met += active
+    return met
+
+
 @kernel
 def sweep(scan: Blocks, collector: Collector, probes: Probes, order: Ints) -> int:
     """Answer the queries numbered in `order`, and count the blocks met: -1 if it `refuses`."""
     if refuses(collector.request, order):
         return -1
-    metric, queries, met = collector.metric, collector.request.queries, 0
+    crowds, stack, met = probes.crowds, probes.stack, 0
     for slot in range(len(order)):
         begin(collector, slot, order[slot])
-        probes.homes[slot] = leaf_of(scan.nodes, queries[order[slot]])
-    # Each query meets its own block first, for a bound that rules out others by their boxes.
-    for turn in range(2 * len(scan.blocks)):
-        if is_set(collector.stop):
-            return met
-        at_home, number, active = turn < len(scan.blocks), turn % len(scan.blocks), 0
-        visit = Visit(scan, collector, probes, number, scan.blocks[number].unit)
-        streak = 0
-        for slot in range(len(order)):
-            if (probes.homes[slot] == scan.blocks[number].node) != at_home:
-                continue
-            query, bound = queries[order[slot]], collector.lists.bounds[slot]
-            streak += 1
-            if bound < math.inf and (streak <= _TRUSTED or streak % _TRUSTED == 0):
-                streak *= box_level(metric, scan.boxes, number, query, False) <= bound
-            if streak:
-                add_probe(visit, query, slot, active)
-                active += 1
-        if active:
-            _sweep_block(visit, active)
-        met += active
+        probes.homes[slot] = leaf_of(scan.nodes, collector.request.queries[order[slot]])
+        crowds[0, slot] = slot
+    # Each query meets its own leaf first, for a bound that rules out others by their boxes.
+    for at_home in True, False:
+        put(stack[0], 0, len(scan.nodes), 0, len(order))
+        waiting = 1
+        while waiting and not is_set(collector.stop):
+            waiting -= 1
+            at, end, depth, count = stack[waiting]
+            node, crowd, kept = scan.nodes[at], crowds[depth, :count], crowds[depth + 1]
+            if at_home or node.axis < 0:
+                count = _living(probes.homes, at, end, at_home, crowd, kept)
+            else:
+                count = _reach(collector, scan.hulls, at, crowd, kept)
+            if count and node.axis < 0:
+                met += _sweep_leaf(scan, collector, probes, node, kept[:count])
+            elif count:
+                put(stack[waiting], at + node.skip, end, depth + 1, count)
+                put(stack[waiting + 1], at + 1, at + node.skip, depth + 1, count)
+                waiting += 2
     settle(collector, 0, len(order), True)
     return met
