@@ -235,7 +235,7 @@ class Index:
         k = k if type(k) is int and k > 0 else inputs.as_whole(k, "k")
         if mask is groups is query_groups is None and queries is not None and not progress:
             planner, space = self._unchanged, self._space
-            if not (is_ready := stored.is_ready(queries, space)):
+            if not (is_ready := stored.is_ready(queries, space, self._width)):
                 queries = inputs.as_queries(queries, self._width, self.columns)
             radii = (
                 NO_LIMIT

@@ -118,13 +118,14 @@ def embedded(
     return images
 
 
-def is_ready(queries: Any, space: Space) -> bool:
+def is_ready(queries: Any, space: Space, width: int) -> bool:
     """Whether `answer.at_once`, which itself notices NaN and infinity, takes these as they are."""
     return (
         type(queries) is _ARRAY
         and space.is_plain
         and queries.dtype is _FLOAT64
-        and queries.shape[1:] == space.row_shape
+        and queries.ndim == 2
+        and queries.shape[1] == width
         and queries.flags.carray
     )
 

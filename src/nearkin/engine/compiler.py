@@ -5,18 +5,20 @@ the wait for a first answer. Here pieces are only translated, and each kernel is
 """
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numba
 from numba import types
-from numba.core import compiler, ir
+from numba.core import cgutils, compiler, ir
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler_machinery import FunctionPass, register_pass
+from numba.core.pythonapi import NativeValue, PythonAPI
 from numba.core.registry import cpu_target
 from numba.core.typed_passes import NoPythonSupportedFeatureValidation
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
+from numba.np.arrayobj import populate_array
 
 from nearkin.engine.simd.target import optimise
 
@@ -78,11 +80,42 @@ class _Pipeline(compiler.CompilerBase):  # type: ignore[misc]
         return [passes]
 
 
+class _Entrance(PythonAPI):  # type: ignore[misc]
+    """Takes arguments in directly. Numba's calls for each would cost more than a small search."""
+
+    def to_native_value(self, kind: Any, value: Any) -> Any:
+        if kind == types.float64:
+            return NativeValue(self.float_as_double(value))
+        if not isinstance(kind, types.Array):
+            return super().to_native_value(kind, value)
+        context, builder, word = self.context, self.builder, cgutils.intp_t
+
+        def field(number: int, pointer: Any) -> Any:
+            # NumPy's ABI: after the object's head come data, ndim, shape and strides, a word each.
+            at = word(object.__basicsize__ + number * word.width // 8)
+            return builder.load(cgutils.pointer_add(builder, value, at, pointer.as_pointer()))
+
+        array, axes = context.make_array(kind)(context, builder), word.as_pointer()
+        shape, strides = (
+            [
+                builder.load(builder.gep(field(number, axes), [word(axis)]))
+                for axis in range(kind.ndim)
+            ]
+            for number in (2, 3)
+        )
+        size = context.get_abi_sizeof(context.get_data_type(kind.dtype))
+        populate_array(array, field(0, array.data.type), shape, strides, size, meminfo=None)
+        return NativeValue(array._getvalue())
+
+
 def compile_function(
     function: Callable[..., Any], kinds: tuple[Any, ...], whole: bool, inlined: bool = False
 ) -> Any:
     """Compile for these argument types: a `whole` kernel for Python to call, or a piece of one."""
     context = cpu_target.target_context
+    if whole:
+        context.refresh()
+        context = context.subtarget(get_python_api=partial(_Entrance, context))
     flags = compiler.Flags()
     # Kernels allocate nothing, so they need no reference counts; callers pass in scratch space.
     flags.nrt, flags.error_model, flags.no_cfunc_wrapper = False, "numpy", True
