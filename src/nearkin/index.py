@@ -1,9 +1,10 @@
 """Index and distance: the only doors to the engine."""
 
 import math
+from collections.abc import Callable
 from contextlib import suppress
 from os import PathLike
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -11,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from nearkin import inputs, stored
 from nearkin.engine import answer
 from nearkin.engine.distance import between
+from nearkin.engine.lane import RADIUS, Lane
 from nearkin.engine.plan import Planner
 from nearkin.engine.request import ALL_ALLOWED, NO_INTS, NO_LIMIT
 from nearkin.merge import renumber
@@ -27,6 +29,7 @@ from nearkin.results import Hits, Nearest, Neighbors, Node
 
 Algorithm = Literal["auto", "kd_tree", "brute"]
 Split = Literal["auto", "cycle", "variance"]
+Found = TypeVar("Found")
 
 _INF, _new = math.inf, tuple.__new__  # One query is so quick that even these lookups show.
 
@@ -247,7 +250,7 @@ class Index:
                     return merged
             elif k <= self._first_size and (lane := planner.lane(len(queries), k)):
                 few = queries if is_ready else stored.made_ready(queries, space, self.columns)
-                if found := answer.at_once(lane, few, k, radii, ALL_ALLOWED):
+                if found := lane.nearest(few, radii, ALL_ALLOWED):
                     return _new(Neighbors, found)
         now, question = ask(self._ledger, queries, max_distance, mask, groups, query_groups, k)
         if k > (others := max(now.size - (queries is None), 0)):
@@ -273,6 +276,10 @@ class Index:
         >>> Index([(0, 0), (3, 4), (6, 8)]).query_radius((6, 8), r=5)[0]
         Neighbors(distances=array([0., 5.]), indices=array([2, 1]))
         """
+        if mask is groups is query_groups is None and not progress:
+            queries, found = self._in_lane(Lane.within, queries, r)
+            if found is not None:
+                return Hits(*found)
         now, question = ask(self._ledger, queries, r, mask, groups, query_groups)
         with reporting(progress, question.total, 2 * len(now.parts)) as tick:
             return search.within(self._ledger, now, question, tick)
@@ -295,6 +302,10 @@ class Index:
         >>> Index([[0], [1], [5]]).count([0], r=2, weights=[10, 20, 40])
         array([30])
         """
+        if mask is groups is query_groups is weights is None and not progress:
+            queries, counts = self._in_lane(Lane.count, queries, r)
+            if counts is not None:
+                return counts
         now, question = ask(self._ledger, queries, r, mask, groups, query_groups)
         if (loss := search.loss_in_count(now, question)) and self._ledger.weigh(
             loss, now
@@ -384,3 +395,17 @@ class Index:
         if len(rows) != 1:
             raise ValueError(f"expected one point, but got {len(rows)}; use query() for many")
         return rows
+
+    def _in_lane(
+        self, search: Callable[[Lane, Any, Any], Found], queries: Any, r: Any
+    ) -> tuple[Any, Found | None]:
+        """The queries as far as they have been read and, if the job is small, its answer."""
+        planner, space = self._unchanged, self._space
+        if planner is None or queries is None:
+            return queries, None
+        if not (is_ready := stored.is_ready(queries, space, self._width)):
+            queries = inputs.as_queries(queries, self._width, self.columns)
+        if not (lane := planner.lane(len(queries), RADIUS)):
+            return queries, None
+        few = queries if is_ready else stored.made_ready(queries, space, self.columns)
+        return queries, search(lane, few, inputs.as_radii(r, "r", len(few)))

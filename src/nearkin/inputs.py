@@ -22,6 +22,8 @@ Names = tuple[str, ...]
 
 def column_names(data: Any) -> Names | None:
     """The column names of a pandas or polars frame, or the labels of a pandas row."""
+    if type(data) is np.ndarray:
+        return None
     if hasattr(data, "to_numpy") and hasattr(data, "columns"):
         return tuple(map(str, data.columns))
     return tuple(map(str, data.index)) if hasattr(data, "iloc") else None

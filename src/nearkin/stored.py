@@ -119,7 +119,7 @@ def embedded(
 
 
 def is_ready(queries: Any, space: Space, width: int) -> bool:
-    """Whether `answer.at_once`, which itself notices NaN and infinity, takes these as they are."""
+    """Whether a `Lane`, which itself notices NaN and infinity, takes these as they are."""
     return (
         type(queries) is _ARRAY
         and space.is_plain
@@ -131,7 +131,7 @@ def is_ready(queries: Any, space: Space, width: int) -> bool:
 
 
 def made_ready(rows: NDArray[Any], space: Space, names: Names | None) -> Floats:
-    """A few queries for `answer.at_once`."""
+    """A few queries for a `Lane`."""
     if space.is_plain and rows.dtype in _FLOATS:
         return rows.astype(_FLOAT64, "C")
     return embedded(rows, space, "queries", names, 0, 1)

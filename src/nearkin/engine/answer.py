@@ -7,6 +7,7 @@ import numpy as np
 
 from nearkin.engine import memory
 from nearkin.engine.collect import Collector, counts_own_row
+from nearkin.engine.costs import USUAL_HITS
 from nearkin.engine.distance import COSINE, Floats, Metric
 from nearkin.engine.gauge import with_zero_vectors
 from nearkin.engine.paths import IN_TURN, NEVER, Lane, Path, Tick
@@ -31,13 +32,10 @@ BYTES_A_HIT = 16
 
 _BATCH_VALUES = 1 << 23
 """Queries are converted and sorted this many values at a time; larger batches share more rows."""
-_USUAL_HITS = 32
-"""Stands in for k while the number of hits is not known."""
 _LOGGED_HITS = 256
 """Room in the log for each query. With more hits, a second search costs little beside sorting."""
 _MOST_REPLAYED = 4096
 """A log comes in short runs, and merging more hits than this from them would be slow."""
-_empty, _INT64, _ONLY = np.empty, np.dtype(np.int64), IN_TURN[:1]
 
 
 class Question(NamedTuple):
@@ -75,7 +73,7 @@ def _batches(
     for run in _runs(planner, total):
         queries, own = batch(run), slice(run.start * k, run.stop * k)
         if path is None:
-            wanted = k if mode == NEAREST else _USUAL_HITS
+            wanted = k if mode == NEAREST else USUAL_HITS
             path, left = planner.choose(queries, total, wanted, allowed)
             # A self-query keeps its mask, which says whether each query's own row is there.
             allowed = allowed if first_row == 0 else left
@@ -92,40 +90,7 @@ def _batches(
             distances[own],
             indices[own],
         )
-        yield _Batch(run, path, _metric_for(path, queries), request)
-
-
-def _metric_for(path: Path, queries: Floats) -> Metric:
-    has_zeros = path.metric.form == COSINE and not queries.any(axis=1).all()
-    return with_zero_vectors(path.metric) if has_zeros else path.metric
-
-
-def at_once(
-    lane: Lane, queries: Floats, k: int, radii: Floats, allowed: Allowed
-) -> tuple[Floats, Ints] | None:
-    """`nearest` for a job so small that the call is most of its cost, or None if it `refuses`."""
-    shape = len(queries), k
-    distances, indices = _empty(shape), _empty(shape, _INT64)
-    # Compiled code reads tuples by position, and plain ones are quicker to make.
-    request = (
-        NEAREST,
-        k,
-        queries,
-        radii,
-        allowed,
-        -1,
-        NO_INTS,
-        NO_INTS,
-        distances.ravel(),
-        indices.ravel(),
-    )
-    path, shelf = lane.path, lane.shelf
-    lists, own = scratch = shelf.take()
-    metric = _metric_for(path, queries) if lane.is_cosine else path.metric
-    order = _ONLY if shape[0] == 1 else IN_TURN[: shape[0]]
-    met = lane.code(path.structure, (metric, path.store, request, lists, NEVER), own, order)
-    shelf.put_back(scratch)
-    return (distances, indices) if met >= 0 else None
+        yield _Batch(run, path, path.metric_for(queries), request)
 
 
 def nearest(planner: Planner, question: Question, k: int, tick: Tick) -> tuple[Floats, Ints]:
@@ -148,7 +113,7 @@ def count(planner: Planner, question: Question, tick: Tick, weights: Ints | None
             # A sum may wrap around, since only differences are taken.
             sums = np.zeros(len(path.store.rows) + 1, np.int64)
             weights.take(path.store.rows, out=sums[1:], mode="clip").cumsum(out=sums[1:])
-        path.search(metric, request._replace(offsets=sums), _USUAL_HITS, planner.n_jobs, tick)
+        path.search(metric, request._replace(offsets=sums), USUAL_HITS, planner.n_jobs, tick)
         _deduct_own_rows(request, 1 if weights is None else weights[run])
     return counts
 
@@ -170,7 +135,7 @@ class _Piece(NamedTuple):
 def _log(batch: _Batch, order: Ints, stop: Any, room: int) -> _Piece:
     log = np.empty(room + 1, np.int32)
     log[0] = 1
-    batch.path.run(batch.metric, batch.request, _USUAL_HITS, order, stop, log=log)
+    batch.path.run(batch.metric, batch.request, USUAL_HITS, order, stop, log=log)
     _deduct_own_rows(batch.request, 1, order)
     counts = batch.request.indices[order]
     kept = log[: log[0]].copy() if log[0] > 0 else None
@@ -188,13 +153,13 @@ def _survey(batch: _Batch, n_jobs: int | None, tick: Tick, tally: list[int]) -> 
             memory.require(BYTES_A_HIT * hits, f"the first {hits:,} hits alone", advice)
         return piece
 
-    return batch.path.deal(work, batch.request, _USUAL_HITS, n_jobs, tick)
+    return batch.path.deal(work, batch.request, USUAL_HITS, n_jobs, tick)
 
 
 def _fill(batch: _Batch, pieces: list[_Piece], n_jobs: int | None, tick: Tick) -> None:
     _, path, metric, request = batch
     crew, found = Crew(n_jobs), np.zeros(len(request.queries), np.int64)
-    shelf = path.shelf(1, _USUAL_HITS, ranking=False)
+    shelf = path.shelf(1, USUAL_HITS, ranking=False)
 
     def work(piece: _Piece) -> None:
         if piece.log is not None and piece.most <= _MOST_REPLAYED:

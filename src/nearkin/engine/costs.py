@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 TRIAL_ROWS = 8192
 """The size of the sample on whose tree a choice is tried."""
+USUAL_HITS = 32
+"""Stands in for k while the number of hits is not known."""
 
 _ROWS_A_NODE = 40
 _CACHED_VALUES = 1 << 18

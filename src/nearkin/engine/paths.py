@@ -13,6 +13,7 @@ from nearkin.engine.blocks import build_blocks
 from nearkin.engine.collect import Collector
 from nearkin.engine.costs import Shape
 from nearkin.engine.distance import COSINE, Floats, Metric
+from nearkin.engine.gauge import with_zero_vectors
 from nearkin.engine.grow import TUNED, Plot, fit_boxes, grow
 from nearkin.engine.jit import kernel
 from nearkin.engine.nodes import in_tree_order
@@ -52,17 +53,6 @@ _SHORTEST_PIECE = 80_000
 
 def _most_slots(wanted: int) -> int:
     return _SHORTLIST_BYTES // (12 * list_length(wanted))
-
-
-@dataclass(slots=True)
-class Lane:
-    """A path made ready to search for the k nearest of up to `most` queries, with no threads."""
-
-    path: "Path"
-    most: int
-    shelf: Shelf
-    code: Callable[..., int]
-    is_cosine: bool
 
 
 class Path(ABC):
@@ -105,12 +95,13 @@ class Path(ABC):
         slots = self._slots(queries, wanted)
         return shelf_for(self._new_scratch, self.kinds, self.shape.width, slots, wanted, ranking)
 
-    def lane(self, k: int) -> Lane | None:
-        """None until a search has loaded the kernel."""
-        if (code := self._search.known(self.kinds)) is None:
-            return None
-        most = int(INLINE_NANOSECONDS / self.nanoseconds(self.shape, k))
-        return Lane(self, most, self.shelf(most or 1, k, True), code, self.metric.form == COSINE)
+    def loaded_kernel(self) -> Callable[..., int] | None:
+        code: Callable[..., int] | None = self._search.known(self.kinds)
+        return code
+
+    def metric_for(self, queries: Floats) -> Metric:
+        has_zeros = self.metric.form == COSINE and not queries.any(axis=1).all()
+        return with_zero_vectors(self.metric) if has_zeros else self.metric
 
     def search(
         self, metric: Metric, request: Request, wanted: int, n_jobs: int | None, tick: Tick

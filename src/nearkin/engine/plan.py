@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from nearkin.engine.costs import TRIAL_ROWS, Shape
 from nearkin.engine.distance import Floats, Metric
 from nearkin.engine.grow import CYCLE, TUNED, VARIANCE
-from nearkin.engine.paths import Lane, Path, ScanPath, TreePath
+from nearkin.engine.lane import Lane
+from nearkin.engine.paths import Path, ScanPath, TreePath
 from nearkin.engine.request import ALL_ALLOWED, Allowed, Store, sample_of, subset
 from nearkin.engine.threads import Crew
 
@@ -41,7 +42,13 @@ class Layout(NamedTuple):
         return self.algorithm == "kd_tree" or not self.tree_allowed
 
 
+_USUAL = [Layout(algorithm, TUNED, None, True) for algorithm in ("kd_tree", "auto", "brute")]
+
+
 def choose_layout(algorithm: str, split: str, leaf_size: int | None, shape: Any) -> Layout:
+    usual = _USUAL[(shape[1] > _ALWAYS_TREE) + (shape[1] > _ALWAYS_SCAN)]
+    if algorithm == split == "auto" and leaf_size is None:
+        return usual
     if algorithm not in ("auto", "kd_tree", "brute"):
         raise ValueError(f"algorithm must be 'auto', 'kd_tree' or 'brute', not {algorithm!r}")
     if split not in tuple(_RULES):
@@ -50,10 +57,8 @@ def choose_layout(algorithm: str, split: str, leaf_size: int | None, shape: Any)
         raise ValueError(f"split={split!r} shapes a kd-tree, so algorithm cannot be 'brute'")
     tree_allowed = algorithm != "brute"
     rule = VARIANCE if split == "auto" and leaf_size == 1 else _RULES[split]
-    if algorithm == "auto" and (rule != TUNED or shape[1] <= _ALWAYS_TREE):
-        algorithm = "kd_tree"
-    elif algorithm == "auto" and shape[1] > _ALWAYS_SCAN:
-        algorithm = "brute"
+    if algorithm == "auto":
+        algorithm = usual.algorithm if rule == TUNED else "kd_tree"
     leaf_size = min(leaf_size, shape[0]) if leaf_size else None if rule == TUNED else 1
     return Layout(algorithm, rule, leaf_size, tree_allowed)
 
@@ -68,7 +73,7 @@ class Planner:
     def __init__(self, points: Store, metric: Metric, layout: Layout, crew: Crew) -> None:
         self.metric, self.layout, self.n_jobs = metric, layout, crew.n_jobs
         self.width = len(metric.stretch)
-        self._shape = Shape(points.size, self.width)
+        self._size = points.size
         self._is_open = layout.algorithm == "auto"
         self._asked = self._next_review = self._reviewed_for = 0
         self._seen: dict[int, float] = {}
@@ -77,6 +82,10 @@ class Planner:
         self._lanes: dict[int, Lane] = {}
         if layout.is_built_at_once:
             self._held = self._build(layout.algorithm, points)
+
+    @property
+    def _shape(self) -> Shape:
+        return Shape(self._size, self.width)
 
     @property
     def algorithm(self) -> str:
@@ -114,8 +123,9 @@ class Planner:
     def lane(self, total: int, k: int) -> Lane | None:
         """The way to answer a small job at once, unless the choice of path is due for review."""
         if (lane := self._lanes.get(k)) is None:
-            if not isinstance(held := self._held, Path) or (lane := held.lane(k)) is None:
+            if not isinstance(held := self._held, Path) or not (code := held.loaded_kernel()):
                 return None
+            lane = Lane(held, code, k)
             self._lanes = {k: lane} | (self._lanes if len(self._lanes) < _MOST_LANES else {})
         if total > lane.most or (self._is_open and self._is_due(total, k)):
             return None

@@ -82,7 +82,11 @@ class Crew:
 
     def __init__(self, n_jobs: int | None) -> None:
         self.n_jobs = n_jobs
-        self.stop: NDArray[np.uint8] = np.zeros(1, np.uint8)
+        self._stop = bytearray(1)
+
+    @property
+    def stop(self) -> NDArray[np.uint8]:
+        return np.frombuffer(self._stop, np.uint8)
 
     def size_for(self, nanoseconds: float) -> int:
         """The threads that will share so much work."""
@@ -101,7 +105,7 @@ class Crew:
 
         def drain(report: Callable[[Piece], object] | None) -> None:
             for number, piece in waiting:
-                if self.stop[0]:
+                if self._stop[0]:
                     break
                 results[number] = work(piece)
                 if report is not None:
@@ -153,7 +157,7 @@ class Crew:
                     elif done is not None:
                         done(item)
         except BaseException:
-            self.stop[0] = 1
+            self._stop[0] = 1
             raise
 
     def by_rows(

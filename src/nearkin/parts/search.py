@@ -49,7 +49,7 @@ def at_once(
         lane = rows.planner.lane(count, k)
         limits = radii if best is None else _tightened(radii, best)
         allowed: Any = _NO_FLAGS, part.removed, part.version
-        found: Any = lane and answer.at_once(lane, queries, k, limits, allowed)
+        found: Any = lane and lane.nearest(queries, limits, allowed)
         if not found:
             return None
         if best is None:
@@ -170,7 +170,7 @@ def _may_reach(part: Part, query: Floats, radii: Floats) -> bool:
         part.rows.improve(best, query, radii, part)
         return bool(best.indices.item() < empty)
     lane = part.planner.lane(1, 1)
-    found = lane and answer.at_once(lane, query, 1, radii, ALL_ALLOWED)
+    found = lane and lane.nearest(query, radii, ALL_ALLOWED)
     return not found or found[1].item() < len(part.ids)
 
 
