@@ -387,6 +387,12 @@ class Index:
             index._unchanged = None
         return index
 
+    def __copy__(self) -> Self:
+        """An index that changes on its own. It shares the built parts, so it needs no rebuild."""
+        twin, made = object.__new__(type(self)), {"ledger": self._ledger.fork()}
+        vars(twin).update(vars(self), _made=made)
+        return twin
+
     def __reduce__(self) -> tuple[Any, ...]:
         return self.from_state, self.state()
 

@@ -8,9 +8,8 @@ import numpy as np
 from nearkin.engine import memory
 from nearkin.engine.collect import Collector, counts_own_row
 from nearkin.engine.costs import USUAL_HITS
-from nearkin.engine.distance import COSINE, Floats, Metric
-from nearkin.engine.gauge import with_zero_vectors
-from nearkin.engine.paths import IN_TURN, NEVER, Lane, Path, Tick
+from nearkin.engine.distance import Floats, Metric
+from nearkin.engine.paths import Path, Tick
 from nearkin.engine.plan import Planner
 from nearkin.engine.request import (
     ALL_ALLOWED,

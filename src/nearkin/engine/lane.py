@@ -12,7 +12,16 @@ import numpy as np
 from nearkin.engine.costs import USUAL_HITS
 from nearkin.engine.distance import COSINE, Floats
 from nearkin.engine.paths import IN_TURN, NEVER, Path
-from nearkin.engine.request import ALL_ALLOWED, COUNT, NEAREST, NO_FLOATS, NO_INTS, WITHIN, Allowed, Ints
+from nearkin.engine.request import (
+    ALL_ALLOWED,
+    COUNT,
+    NEAREST,
+    NO_FLOATS,
+    NO_INTS,
+    WITHIN,
+    Allowed,
+    Ints,
+)
 from nearkin.engine.threads import INLINE_NANOSECONDS
 
 RADIUS = 0
@@ -46,10 +55,23 @@ class Lane:
         shelf.put_back(scratch)
         return met >= 0
 
-    def nearest(self, queries: Floats, radii: Floats, allowed: Allowed) -> tuple[Floats, Ints] | None:
+    def nearest(
+        self, queries: Floats, radii: Floats, allowed: Allowed
+    ) -> tuple[Floats, Ints] | None:
         shape = len(queries), self.k
         distances, indices = found = _empty(shape), _empty(shape, _INT64)
-        request = NEAREST, self.k, queries, radii, allowed, -1, NO_INTS, NO_INTS, distances.ravel(), indices.ravel()
+        request = (
+            NEAREST,
+            self.k,
+            queries,
+            radii,
+            allowed,
+            -1,
+            NO_INTS,
+            NO_INTS,
+            distances.ravel(),
+            indices.ravel(),
+        )
         return found if self._run(request, queries) else None
 
     def count(self, queries: Floats, radii: Floats) -> Ints | None:

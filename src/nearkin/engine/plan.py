@@ -46,7 +46,7 @@ _USUAL = [Layout(algorithm, TUNED, None, True) for algorithm in ("kd_tree", "aut
 
 
 def choose_layout(algorithm: str, split: str, leaf_size: int | None, shape: Any) -> Layout:
-    usual = _USUAL[(shape[1] > _ALWAYS_TREE) + (shape[1] > _ALWAYS_SCAN)]
+    usual: Layout = _USUAL[(shape[1] > _ALWAYS_TREE) + (shape[1] > _ALWAYS_SCAN)]
     if algorithm == split == "auto" and leaf_size is None:
         return usual
     if algorithm not in ("auto", "kd_tree", "brute"):
