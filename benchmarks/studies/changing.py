@@ -13,8 +13,14 @@ from benchmarks.data import Array
 from benchmarks.rows.changes import Calls, flannrust, ours
 
 SIZES = 1000, 10_000, 100_000, 1_000_000
-WORN = [(100_000, 3, 10_000), (50_000, 16, 2000), (50_000, 128, 1000)]
-"""Rows, columns, and the number of single queries. A batch has ten times as many."""
+WORN = [
+    (100_000, 3, 10_000, False),
+    (100_000, 3, 1000, True),
+    (50_000, 16, 2000, False),
+    (50_000, 128, 1000, False),
+]
+"""Rows, columns, the number of single queries (a batch has ten times as many), and whether there
+are queries between the changes too."""
 
 
 def seconds(work: Callable[[], Any]) -> float:
@@ -36,19 +42,21 @@ def doubling(build: Callable[[Array], Calls], size: int) -> str:
     return f"{seconds(grow) / (size // 2) * 1e6:.1f} µs"
 
 
-def worn(points: Array, more: Array) -> nearkin.Index:
-    """An index whose rows have been replaced at random, one at a time."""
+def worn(points: Array, more: Array, is_asked: bool) -> nearkin.Index:
+    """An index whose rows have been replaced at random, one at a time, perhaps between queries."""
     index, live = nearkin.Index(points), list(range(len(points)))
     places = np.random.default_rng(0).integers(len(live), size=len(more)).tolist()
     for place, row in zip(places, more, strict=True):
         index.remove(live[place])
         live[place] = index.add(row)[0]
+        if is_asked:
+            index.query(row, 10)
     return index
 
 
-def wear(rows: int, columns: int, count: int) -> list[str]:
+def wear(rows: int, columns: int, count: int, is_asked: bool) -> list[str]:
     def compare(job: Callable[[nearkin.Index], Any]) -> list[str]:
-        changed = worn(points, more)
+        changed = worn(points, more, is_asked)
         new = nearkin.Index(changed.points)
         job(new)
         least = min(seconds(partial(job, new)) for _ in range(3))
@@ -62,11 +70,17 @@ def wear(rows: int, columns: int, count: int) -> list[str]:
     few = list(many[:count, None])
     singly = compare(lambda index: [index.query(query, 10) for query in few])
     batch = compare(lambda index: index.query(many, 10))
-    return [f"{rows:,} x {columns}", f"{count:,}", *singly, *batch[1:]]
+    return [
+        f"{rows:,} x {columns}" + ", asked meanwhile" * is_asked,
+        f"{count:,}",
+        *singly,
+        *batch[1:],
+    ]
 
 
 def measure() -> str:
-    doubling(ours, SIZES[1])  # Loads the kernels.
+    doubling(ours, SIZES[1])  # These two load the kernels.
+    wear(20_000, 3, 1000, True)
     peer = partial(flannrust, 32, 1)
     growth = [[f"{size:,}", doubling(ours, size), doubling(peer, size)] for size in SIZES]
     headings = ["points", "n:", "memory:", "n calls:", "again:", "a batch of 10n:", "again:"]

@@ -183,6 +183,7 @@ class Changes(RuleBasedStateMachine):
     ("width", "options"),
     [
         (2, {}),
+        (6, {}),
         (9, {}),
         (2, {"split": "cycle"}),
         (9, {"algorithm": "brute"}),
@@ -198,7 +199,7 @@ class Changes(RuleBasedStateMachine):
 @pytest.mark.usefixtures("apart")
 def test_any_changes(width, options):
     seeded = settings(
-        max_examples=6 if options else 15,
+        max_examples=6 if options else 12,
         stateful_step_count=25,
         derandomize=True,
         deadline=None,

@@ -6,10 +6,14 @@ from typing import Any
 from numpy.typing import NDArray
 
 from nearkin import stored
+from nearkin.engine.grow import TUNED
 from nearkin.engine.plan import Planner, choose_layout
 from nearkin.engine.threads import Crew
 from nearkin.inputs import Names
 from nearkin.metrics import Space
+
+FEW_COLUMNS = 8
+"""Up to here, a tree is the best form for a later part, as earlier ones give it tight bounds."""
 
 
 @dataclass(slots=True, eq=False)
@@ -57,6 +61,10 @@ class Built:
         store = stored.as_store(values, space, crew)
         self._unmapped = values if store.values is not values or space.has_frames else None
         self.planner = Planner(store, stored.metric_for(store, space, ordinary), layout, crew)
+        self.is_quick_tree = (
+            layout.algorithm == "kd_tree" and layout.rule == TUNED and recipe.width <= FEW_COLUMNS
+        )
+        """Whether the rows will stay in a tree whose boxes rule most of them out."""
 
     def built(self) -> "Built":
         return self

@@ -18,7 +18,7 @@ mostly less, but nears 1 where queries fall in the hole that the rows left."""
 _LONGEST_BUILT_TAIL = 256
 """Most kinds of search build the tail after each addition, so they seal one longer than this."""
 _USUAL_HITS = 32
-_LATER_PART = 0.5
+_LATER_PART = 0.25
 """The share of its usual time that a part takes when an earlier one has set the limits."""
 
 

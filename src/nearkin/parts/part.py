@@ -1,17 +1,27 @@
 """One part of an index: fixed rows, their ids, and which of them have been removed."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from nearkin.engine.distance import Floats
+from nearkin.engine.grow import DEEPEST
 from nearkin.engine.plan import Planner
+from nearkin.engine.request import NO_ROWS
 from nearkin.merge import Ids
 from nearkin.parts.built import Built
+from nearkin.parts.improve import Roster, Rows, from_buffer, from_tree
 from nearkin.parts.tail import Tail
+from nearkin.results import Neighbors
+
+_MOST_INSERTED = 64
+"""With a greater k, putting a tree's rows into the answer one by one could take long."""
+_STACK = DEEPEST + 1
 
 
 @dataclass(slots=True, eq=False)
@@ -28,6 +38,7 @@ class Part:
     """For each row, 0 or the first version that lacks it. Empty until there is a removal."""
     version: int
     """The number of rows removed so far."""
+    _from_tree: Callable[..., None] | None = None
 
     @property
     def size(self) -> int:
@@ -40,6 +51,42 @@ class Part:
     def arrays(self) -> list[NDArray[Any]]:
         ids = [] if isinstance(self.ids, range) else [self.ids]
         return [*self.rows.arrays(), *ids, self.removed]
+
+    def improve(self, best: Neighbors, queries: Floats, radii: Floats) -> bool:
+        """Add these rows to the answer of earlier parts, unless a full search would be quicker."""
+        rows = self.rows
+        if isinstance(rows, Tail):
+            if len(queries) > 1 and not rows.serves(len(queries)):
+                return False
+            from_buffer.given(rows.buffer.kinds)(
+                rows.buffer.rows,
+                self.ids[0],
+                rows.count,
+                self.removed,
+                self.version,
+                best,
+                queries,
+                radii,
+            )
+        elif rows.is_quick_tree and best[1].shape[1] <= _MOST_INSERTED:
+            (self._from_tree or self._bind())(best, queries, radii, np.empty(_STACK, np.int64))
+        else:
+            return False
+        return True
+
+    def _bind(self) -> Callable[..., None]:
+        """`from_tree` with this part's arguments, which take as long to gather as a search."""
+        tree, ids = self.planner.tree(), self.ids
+        first, table = (ids.start, NO_ROWS) if isinstance(ids, range) else (0, ids)
+        bound = partial(
+            from_tree.given(tree.kinds, table.dtype),
+            Rows(tree.metric, tree.store.values, tree.store.rows),
+            Roster(first, table, self.removed, self.version),
+            tree.structure,
+        )
+        if from_tree.known(tree.kinds, table.dtype):  # Until then, `given` is a slow stand-in.
+            self._from_tree = bound
+        return bound
 
     def live(self) -> NDArray[np.bool_] | slice:
         """What picks the rows that are still there."""

@@ -19,11 +19,12 @@ from nearkin.parts.ledger import Ledger
 from nearkin.parts.part import Part, place_of
 from nearkin.parts.questions import for_part, share
 from nearkin.parts.snapshot import Snapshot
-from nearkin.parts.tail import Tail
 from nearkin.results import Hits, Nearest, Neighbors
 
 _MOST_AT_ONCE = 512
 """Hardly a part would take more queries than this at once, so they are not made ready for it."""
+_MOST_IMPROVED = 1024
+"""More queries than this gain from a full search of a later part, with its order and threads."""
 _WORTH_A_TRIAL = 32
 """The loss of a count of fewer queries is not foreseen, but timed like any other."""
 _SCREENING_A_ROW = 1.5
@@ -35,32 +36,32 @@ def at_once(
     ledger: Ledger, queries: NDArray[Any], is_ready: bool, k: int, radii: Floats
 ) -> Neighbors | None:
     """`nearest` for a job so small that the calls are most of its cost, if each part takes it."""
-    count, now, best = len(queries), ledger.weigh(0.0, ledger.now), None
+    count, now = len(queries), ledger.weigh(0.0, ledger.now)
     if k > now.size or now.is_stale or (count > 1 and not _is_small(now, count)):
         return None
     if not is_ready:
         queries = stored.made_ready(queries, now.recipe.space, now.recipe.columns)
-    started = in_first = perf_counter_ns()
-    for part in now.parts:
-        if isinstance(rows := part.rows, Tail):
-            assert best is not None  # A tail never comes first.
-            rows.improve(best, queries, radii, part)
-            break
-        lane = rows.planner.lane(count, k)
-        limits = radii if best is None else _tightened(radii, best)
-        allowed: Any = _NO_FLAGS, part.removed, part.version
-        found: Any = lane and lane.nearest(queries, limits, allowed)
-        if not found:
-            return None
-        if best is None:
-            best = tuple.__new__(Neighbors, found)
-            if radii is not NO_LIMIT or k > part.size or part.ids[-1] >= len(part.ids):
-                renumber(found[1], part.ids, now.next_id)
-            in_first = perf_counter_ns()
-        elif count != 1 or found[1].item(0) < len(part.ids):
+    started, first = perf_counter_ns(), now.parts[0]
+    if not (best := _in_lane(first, queries, k, radii)):
+        return None
+    ids = first.ids
+    if radii is not NO_LIMIT or type(ids) is not range or ids.start or k > first.size:
+        renumber(best[1], ids, now.next_id)
+    in_first = perf_counter_ns()
+    for part in now.parts[1:]:
+        if not part.improve(best, queries, radii):
+            if not (found := _in_lane(part, queries, k, _tightened(radii, best))):
+                return None
             merge_into(best, found, part.ids)
     ledger.charge(now, in_first - started, perf_counter_ns() - in_first)
     return best
+
+
+def _in_lane(part: Part, queries: Floats, k: int, radii: Floats) -> Neighbors | None:
+    lane = part.rows.built().planner.lane(len(queries), k)
+    allowed: Any = _NO_FLAGS, part.removed, part.version
+    found = lane and lane.nearest(queries, radii, allowed)
+    return tuple.__new__(Neighbors, found) if found else None
 
 
 def _is_small(now: Snapshot, queries: int) -> bool:
@@ -72,12 +73,13 @@ def nearest(ledger: Ledger, now: Snapshot, question: Question, k: int, tick: Tic
         return Neighbors(*answer.nearest(now.parts[0].planner, question, k, tick))
     total, best = question.total, None
     is_open = not len(question.allowed.flags) + len(question.groups)
+    is_small = is_open and total <= _MOST_IMPROVED and len(now.parts) > 1
+    queries = question.batch(slice(0, total)) if is_small else None
     for _, part, own in _in_turn(ledger, now, question):
         if best is None:
             best = Neighbors(*answer.nearest(part.planner, own, k, tick))
             renumber(best.indices, part.ids, now.next_id)
-        elif isinstance(part.rows, Tail) and is_open and part.rows.serves(total):
-            part.rows.improve(best, own.batch(slice(0, total)), own.radii, part)
+        elif queries is not None and part.improve(best, queries, own.radii):
             if tick is not None:
                 tick(total)
         else:
@@ -165,13 +167,11 @@ def _in_turn(
 
 def _may_reach(part: Part, query: Floats, radii: Floats) -> bool:
     """A look for the nearest row, which takes a tenth of the time of a search in a radius."""
-    if isinstance(part.rows, Tail):
-        best = no_neighbors(1, 1, empty := part.ids[-1] + 1)
-        part.rows.improve(best, query, radii, part)
+    best = no_neighbors(1, 1, empty := int(part.ids[-1]) + 1)
+    if part.improve(best, query, radii):
         return bool(best.indices.item() < empty)
-    lane = part.planner.lane(1, 1)
-    found = lane and lane.nearest(query, radii, ALL_ALLOWED)
-    return not found or found[1].item() < len(part.ids)
+    found = _in_lane(part, query, 1, radii)
+    return not found or found.indices.item() < len(part.ids)
 
 
 def _tightened(radii: Floats, best: Neighbors) -> NDArray[np.float64]:

@@ -15,14 +15,14 @@ from numpy.typing import NDArray
 from nearkin import inputs, stored
 from nearkin.engine.request import NO_ROWS
 from nearkin.merge import Ids
-from nearkin.parts.built import Built, Recipe
+from nearkin.parts.built import FEW_COLUMNS, Built, Recipe
 from nearkin.parts.part import Part, joined
 from nearkin.parts.tail import Buffer, Tail
 
 _RATIO = 10
 """A part is this many times the next. More makes fewer parts to search, but more rebuilding."""
-_TAIL_VALUES = 12_000
-"""The most values in a buffer. Every query reads them all, at about 0.1 ns each."""
+_TAIL_VALUES, _TAIL_ROWS = 12_000, 2000
+"""The most in a buffer. Every query reads all the values, at about 0.1 ns each."""
 _FEWEST_IN_A_TAIL = 8
 """Rows are built at once unless a buffer has room for so many additions like theirs."""
 _FLOAT64 = np.dtype(np.float64)
@@ -125,7 +125,7 @@ class Snapshot:
     def _room(self) -> int:
         width = self.recipe.width
         affordable = _spare_share(width) * self.size * max(self.dtype.itemsize, 4) / 8
-        return 2 * _FEWEST_IN_A_TAIL + min(_TAIL_VALUES // width, int(affordable))
+        return 2 * _FEWEST_IN_A_TAIL + min(_TAIL_VALUES // width, _TAIL_ROWS, int(affordable))
 
     def locate(self, ids: Sequence[int] | NDArray[np.int64]) -> dict[int, Any]:
         """For distinct rising ids, their rows in each part that has some, by the part's place."""
@@ -202,6 +202,8 @@ def _sealed(
         if isinstance(part.rows, Built) and part.size >= _RATIO * count:
             break
         kept, count = kept - 1, count + part.size
+    if kept and recipe.algorithm == "auto" and recipe.width <= FEW_COLUMNS:
+        recipe = replace(recipe, algorithm="kd_tree")
     return parts[:kept] + _rebuilt(parts[kept:], recipe, dtype, *more)
 
 
@@ -230,8 +232,9 @@ def _widened(dtype: np.dtype[Any], points: NDArray[Any]) -> np.dtype[Any]:
     own = stored.own_dtype(points)
     if own == dtype:
         return dtype
-    if own.kind != "f" or dtype.kind == "f":
-        with np.errstate(over="ignore"):
+    # A long integer type is stored as float64 anyway, and exact only within that type's limit.
+    if own.kind != "f" or dtype.kind == "f" or dtype.itemsize < 8:
+        with np.errstate(over="ignore", invalid="ignore"):
             if np.array_equal(points.astype(dtype), points):
                 return dtype
     return np.promote_types(dtype, own)

@@ -1,23 +1,15 @@
 """The newest few rows, which wait in a buffer until there are enough to be worth a build."""
 
-import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.engine.collect import bound_at
-from nearkin.engine.distance import Floats, Metric, Row, accumulate, exact, gap_to_point
-from nearkin.engine.jit import inline, kernel
-from nearkin.engine.simd.lanes import bits, lowest_bit, splat
-from nearkin.engine.simd.memory import load
+from nearkin.engine.distance import Metric
+from nearkin.engine.request import NO_ROWS
+from nearkin.engine.shortlists import MOST_OFFERED
 from nearkin.parts.built import Built, Recipe
-from nearkin.results import Neighbors
-
-if TYPE_CHECKING:
-    from nearkin.parts.part import Part
-
-_LANES = 32
+from nearkin.parts.improve import Rows
 
 # Rough costs. Building a row takes as long as reading it for so many queries; a build and a
 # search take so long to start, and so does each query here, counted in values read.
@@ -33,10 +25,11 @@ class Buffer:
     def __init__(self, room: int, metric: Metric, recipe: Recipe) -> None:
         self.room, self.metric, self.recipe = room, metric, recipe
         # Vectors read past the last row. An odd stride keeps the columns in different cache sets.
-        self.columns = np.zeros((len(metric.stretch), -(-room // _LANES) * _LANES + 8))
+        places = -(-room // MOST_OFFERED) * MOST_OFFERED + 8
+        self.columns = np.zeros((len(metric.stretch), places))
         self.is_mapped = not recipe.space.is_plain
         self.values = np.empty((room, recipe.width)) if self.is_mapped else self.columns.T
-        self.kinds = metric[:3]
+        self.rows, self.kinds = Rows(metric, self.columns, NO_ROWS), metric[:3]
 
 
 class Tail:
@@ -64,7 +57,7 @@ class Tail:
         return Tail(buffer, count, self.dtype)
 
     def built(self) -> Built:
-        """The rows as the engine takes them, for any search that `improve` does not serve."""
+        """The rows as the engine takes them, for any search but that of the buffer."""
         if self._built is None:
             self._built = Built(self.values(), self.buffer.recipe, spare=True)
         return self._built
@@ -80,74 +73,6 @@ class Tail:
         return np.asarray(self.buffer.values[rows])
 
     def serves(self, queries: int) -> bool:
-        """Whether `improve` would be quicker for so many queries than a build and a search."""
+        """Whether reading the buffer for so many queries is quicker than a build and a search."""
         values = self.count * len(self.buffer.columns)
         return (queries - _QUERIES_A_BUILD) * (values + _VALUES_A_QUERY) < _VALUES_A_CALL
-
-    def improve(self, best: Neighbors, queries: Floats, radii: Floats, part: "Part") -> None:
-        """Add these rows to an answer that holds only lower ids."""
-        buffer = self.buffer
-        _improve.given(buffer.kinds)(
-            best,
-            queries,
-            radii,
-            buffer.metric,
-            buffer.columns,
-            part.ids[0],
-            self.count,
-            part.removed,
-            part.version,
-        )
-
-
-@inline
-def _within(metric: Metric, columns: Floats, first: int, query: Floats, bound: float) -> int:
-    """A bit for each row from `first` on whose filter value is within the bound."""
-    levels = splat(0.0, _LANES)
-    for j in range(len(columns)):
-        points = load(columns, (j, first), _LANES)
-        gaps = gap_to_point(metric.periodic, metric.periods[j], points, query[j])
-        levels = accumulate(metric.filter, levels, gaps * metric.stretch[j])
-    return int(bits(levels <= bound))
-
-
-@kernel
-def _improve(
-    best: Neighbors,
-    queries: Floats,
-    radii: Floats,
-    metric: Metric,
-    columns: Floats,
-    first_id: int,
-    count: int,
-    removed: NDArray[np.int32],
-    version: int,
-) -> None:
-    k, empty = best.indices.shape[1], first_id + count
-    for number in range(len(queries)):
-        query, near, found = queries[number], best.distances[number], best.indices[number]
-        radius = radii[number if len(radii) > 1 else 0]
-        bound = _bound(metric, min(radius, near[k - 1]))
-        for first in range(0, count, _LANES):
-            live = _within(metric, columns, first, query, bound)
-            live &= (1 << min(count - first, _LANES)) - 1
-            while live:
-                row, live = first + lowest_bit(live), live & (live - 1)
-                if version and 0 < removed[row] <= version:
-                    continue
-                distance, at = exact(metric, Row(columns[:, row], 0.0, 1.0), query), k
-                while (
-                    at
-                    and distance <= radius
-                    and (distance < near[at - 1] or found[at - 1] == empty)
-                ):
-                    at -= 1
-                    if at + 1 < k:
-                        near[at + 1], found[at + 1] = near[at], found[at]
-                    near[at], found[at] = distance, first_id + row
-                bound = _bound(metric, min(radius, near[k - 1]))
-
-
-@inline
-def _bound(metric: Metric, distance: float) -> float:
-    return bound_at(metric, distance) if distance < math.inf else math.inf
