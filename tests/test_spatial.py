@@ -153,6 +153,9 @@ def test_a_weight_touches_only_its_own_bins(odd, expected):
     tree, other = KDTree([[0], [5], [50]]), KDTree([[0]])
     counted = tree.count_neighbors(other, [1, 9], weights=([1, odd, 2], None), cumulative=False)
     assert counted.tolist() == expected
+    larger = KDTree([[0], [-100], [-101], [-102]])
+    counted = tree.count_neighbors(larger, [1, 9], weights=([1, odd, 2], None), cumulative=False)
+    assert counted.tolist() == expected
 
 
 @pytest.mark.parametrize("hits", [1, 63, 64, 65, 300])
@@ -239,6 +242,7 @@ def test_pickling_keeps_the_box():
         (lambda tree: tree.count_neighbors(tree, [1, np.nan]), "list of numbers"),
         (lambda tree: tree.count_neighbors(tree, 1, weights=[1, 2]), "300 weights"),
         (lambda tree: tree.count_neighbors(KDTree(OTHERS), 1, weights=WEIGHTS), "tuple"),
+        (lambda tree: tree.count_neighbors(tree, 1, weights=(None,) * 3), "tuple of 3"),
     ],
 )
 def test_bad_input_is_named(call, message):

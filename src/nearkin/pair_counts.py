@@ -77,7 +77,9 @@ def _totals(
             inside = index.count(points, edges[listed - 1], weights=own)
     for at in range(listed, len(edges)):
         inner, inside = inside, index.count(points, edges[at], weights=own)
-        shell = inside - inner if weights is None else (inside - inner) * weights
+        shell = inside - inner
+        if weights is not None:  # A point with no pair here adds 0, even if its weight is infinite.
+            shell = np.multiply(shell, weights, np.zeros(len(shell)), where=shell != 0)
         totals[at] = shell.sum(dtype=totals.dtype)
     return totals
 

@@ -194,6 +194,11 @@ class KDTree:
             if weights is not None and other is not self:
                 raise ValueError("two trees need a tuple of weights, one array or None for each")
             weights = (weights, weights)
+        if len(weights) != 2:
+            raise ValueError(
+                f"weights is a tuple of {len(weights)}; a tuple holds one array or None for each "
+                "of the two trees"
+            )
         other = self._partner(other)
         mine, theirs = self._weights(weights[0]), other._weights(weights[1])
 
