@@ -118,6 +118,11 @@ def test_metrics_reach_the_engine_with_scikit_learns_meaning(metric, params):
     np.testing.assert_allclose(ours.kneighbors(), theirs.kneighbors(), atol=1e-12)
 
 
+def test_seuclidean_says_that_it_needs_variances():
+    with pytest.raises(ValueError, match=r"pass metric_params=\{'V'"):
+        nearkin.KNeighborsClassifier(metric="seuclidean").fit(X, Y)
+
+
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
 def test_columns_are_checked_by_name(frame):
     table = frame({"a": X[:, 0], "b": X[:, 1]})

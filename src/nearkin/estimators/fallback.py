@@ -30,6 +30,11 @@ _COVERED: dict[str, tuple[str, set[str]]] = {
 def engine_metric(estimator: Any, X: Any) -> dict[str, Any] | None:
     """The estimator's metric as arguments for `Index`, or None if the engine cannot serve."""
     metric, params = estimator.metric, estimator.metric_params or {}
+    if metric == "seuclidean" and params.get("V") is None:  # scikit-learn's error says nothing.
+        raise ValueError(
+            "metric='seuclidean' needs the variance of each column; "
+            "pass metric_params={'V': np.var(X, axis=0, ddof=1)}"
+        )
     if not isinstance(X, np.ndarray) or not isinstance(metric, str):
         return None
     if metric == "haversine" and X.shape[1] != 2:  # for scikit-learn's error
