@@ -1,5 +1,6 @@
 """partial_fit gives what a fit on all the rows gives, at a cost that goes with the new ones."""
 
+import copy
 import pickle
 import tracemalloc
 from itertools import pairwise
@@ -13,6 +14,7 @@ from scipy import sparse
 from sklearn import clone
 
 from nearkin import KNeighborsClassifier, KNeighborsRegressor, RadiusNeighborsRegressor
+from tests.interrupts import is_interrupted
 from tests.learn import ballot
 
 ROWS = 420
@@ -181,3 +183,56 @@ def test_a_flood_of_copies_is_merged_before_it_makes_a_search_long():
     tracemalloc.stop()
     assert predicted == pytest.approx(24_999.5)
     assert peak < 20e6
+
+
+def test_ctrl_c_at_any_point_changes_nothing():
+    rng = np.random.default_rng(0)
+    X, y, weights = rng.integers(4, size=(330, 2)) * 1.0, np.arange(330) // 80, np.arange(330) % 3
+    model = KNeighborsClassifier().fit(X[:300], y[:300], weights[:300])
+    model.kneighbors(X[:1])  # Now there are three indexes: of all, distinct and voting rows.
+    model.partial_fit(X[:1], y[:1])
+    whole = copy.deepcopy(model).partial_fit(X[300:], y[300:], sample_weight=weights[300:])
+    before, calls = pickle.dumps(model), 0
+    while is_interrupted(
+        lambda: model.partial_fit(X[300:], y[300:], sample_weight=weights[300:]), calls
+    ):
+        assert pickle.dumps(model) == before
+        calls += 1
+    assert calls > 50
+    assert np.array_equal(model.predict_proba(X), whole.predict_proba(X))
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "canberra"])
+def test_a_shallow_copy_grows_on_its_own(metric):
+    model = KNeighborsRegressor(1, metric=metric).fit([[1.0], [2.0]], [1, 2])
+    twin = copy.copy(model.partial_fit([[3.0]], [3]))
+    twin.partial_fit([[5.0]], [50])
+    model.partial_fit([[9.0]], [90])
+    assert twin.predict([[5.0], [9.0]]).tolist() == [50, 50]
+    assert model.predict([[5.0], [9.0]]).tolist() == [3, 90]
+    assert model.kneighbors([[9.0]], return_distance=False) == 3
+
+
+def test_a_prediction_under_way_keeps_the_rows_and_classes_that_it_began_with():
+    def weigh(distances):
+        model.partial_fit([[0.1]], ["a"])  # As another thread might.
+        return np.ones_like(distances)
+
+    model = KNeighborsClassifier(1, weights=weigh).fit([[0.0], [1.0]], ["b", "c"])
+    assert model.predict([[0.1]]) == ["b"]
+    assert model.predict([[0.1]]) == ["a"]
+
+
+@pytest.mark.parametrize(
+    ("first", "more", "kind"),
+    [
+        (np.array([2**60, 2**60 + 1], np.uint64), [2**60 + 2], "u"),
+        ([2**60, 2**60 + 1], [1.0], "i"),
+        (np.array([2**63, 2**63 + 1], np.uint64), [-1], "O"),
+        ([True, False], [2], "i"),
+    ],
+)
+def test_labels_of_another_type_merge_no_classes(first, more, kind):
+    model = KNeighborsClassifier(1).fit([[0.0], [1.0]], first).partial_fit([[2.0]], more)
+    assert model.predict([[0.0], [1.0], [2.0]]).tolist() == [*map(int, first), *more]
+    assert model.classes_.dtype.kind == kind

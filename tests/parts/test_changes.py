@@ -1,5 +1,6 @@
 """What `add` and `remove` take, give back and refuse."""
 
+import copy
 import pickle
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import nearkin
 from nearkin import inputs, storage
 from nearkin.parts import snapshot
 from tests.index.promise import assert_same_bits
+from tests.interrupts import is_interrupted
 
 SIX = [(2.0, 3), (5, 4), (9, 6), (4, 7), (8, 1), (7, 2)]
 
@@ -29,6 +31,8 @@ def no_memory(*_):
         ("float32", 1e300, "float64"),
         ("float32", 2**24 + 1, "float64"),
         ("uint8", 255, "uint8"),
+        ("uint8", 255.0, "uint8"),
+        ("uint8", 1e30, "float64"),
         ("uint8", -1, "int64"),
         ("uint8", np.float32(0.5), "float32"),
         ("int64", 0.5, "float64"),
@@ -284,3 +288,42 @@ def test_a_file_with_wrong_ids_is_refused(spoil, tmp_path):
     storage.write(tmp_path / "index", "index", settings, arrays)
     with pytest.raises(ValueError, match="damaged"):
         nearkin.load(tmp_path / "index")
+
+
+@pytest.mark.parametrize("change", [("add", np.ones((200, 2))), ("remove", range(5, 1020, 5))])
+def test_ctrl_c_at_any_point_changes_nothing(change, rng):
+    points = rng.random((1020, 2))
+    index = nearkin.Index(points[:1000])
+    index.remove(0)
+    for point in points[1000:]:
+        index.add(point)
+    before, calls = pickle.dumps(index), 0
+    while is_interrupted(lambda: getattr(index, change[0])(change[1]), calls):
+        assert pickle.dumps(index) == before
+        calls += 1
+    assert calls > 20
+    assert len(index) == {"add": 1219, "remove": 816}[change[0]]
+
+
+@pytest.mark.usefixtures("apart")
+def test_a_copy_changes_on_its_own():
+    index = nearkin.Index(np.arange(100.0)[:, None].repeat(2, axis=1))
+    index.add([100, 100])
+    index.remove(0)
+    twin = copy.copy(index)
+    for each, value, id_ in (index, 200, 1), (twin, 300, 2):
+        assert each.add([value, value]) == 101
+        each.remove(id_)
+    assert index.points[[0, -1], 0].tolist() == [2, 200]
+    assert twin.points[[0, 1, -1], 0].tolist() == [1, 3, 300]
+    assert twin.query([[0, 0], [290, 290]]).indices.tolist() == [[1], [101]]
+
+
+@pytest.mark.usefixtures("apart")
+@pytest.mark.parametrize("k", [1, 40, 64, 65])
+def test_twins_in_a_later_part_come_in_order_of_id(k, rng):
+    index = nearkin.Index(rng.random((5000, 2)))
+    ids = index.add(np.tile([[9.0, 9.0], [7.0, 9.0]], (200, 1)))
+    index.remove(ids[:45])
+    for _ in range(2):  # The first search may take another way, as it loads the kernels.
+        assert index.query([8.0, 9.0], k).indices[0].tolist() == ids[45:][:k].tolist()

@@ -58,20 +58,19 @@ class _Classifier(Voting):
 
     def predict(self, X: Any) -> Any:
         """The class of each row of `X`; with None, of each training row without itself."""
-        columns = self._count(X, "predict")
-        for output, winners in enumerate(columns):
-            if winners.min() < 0:
-                columns[output] = self._label(output, winners)
-            else:
-                columns[output] = self._targets[output].classes.take(winners)
-        return self._columns(columns)
+        return self._columns(
+            [
+                self._label(output, winners) if winners.min() < 0 else labels.classes.take(winners)
+                for output, (labels, winners) in enumerate(self._count(X, "predict"))
+            ]
+        )
 
     def predict_proba(self, X: Any) -> Any:
         """Each class's share of the vote, in the order of `classes_`; a list for several outputs.
 
         The largest share is always the class that `predict` gives.
         """
-        outputs = self._count(X, "tally")
+        outputs = [tally for _, tally in self._count(X, "tally")]
         for output, (winners, shares) in enumerate(outputs):
             if winners.min() < 0:
                 self._fill(output, shares, np.flatnonzero(winners < 0))
@@ -223,7 +222,10 @@ def _class_weights(class_weight: Any, labels: Labels) -> Any:
     unknown = class_weight.keys() - set(classes)
     # A fold may lack a class; a misspelt one shows as a class that has no weight.
     if unknown and (unweighted := set(classes) - class_weight.keys()):
-        raise ValueError(f"class_weight names {unknown}, not in y, and leaves out {unweighted}")
+        raise ValueError(
+            f"class_weight names {unknown}, not in y, and leaves out {unweighted}; check the "
+            "spelling, or give partial_fit the `classes` that are still to come"
+        )
     weights = np.array([class_weight.get(label, 1) for label in classes], np.float64)
     if not (np.isfinite(weights) & (weights >= 0)).all():
         raise ValueError(f"class_weight is {class_weight}; expected finite weights of 0 or more")

@@ -55,9 +55,10 @@ class _Regressor(Voting):
         disagree, which is not a confidence interval.
         """
         if return_std:
-            means, spreads = map(self._columns, zip(*self._count(X, "average"), strict=True))
+            averages = [average for _, average in self._count(X, "average")]
+            means, spreads = map(self._columns, zip(*averages, strict=True))
         else:
-            means = self._columns(self._count(X, "predict"))
+            means = self._columns([mean for _, mean in self._count(X, "predict")])
         if np.isnan(means).any():
             warnings.warn(self._no_votes, stacklevel=2)
         return (means, spreads) if return_std else means

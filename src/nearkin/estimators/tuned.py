@@ -146,7 +146,7 @@ class _Tuned(MultiOutputMixin, BaseEstimator):
             return score_grid(model._targets[0], poll, ks, weightings)
         # A scorer asks an estimator for predictions: this one answers with those of the poll.
         scorer, kept, stand_in = check_scoring(model, self.scoring), poll.keep(), copy.copy(model)
-        stand_in._poll = lambda X: kept
+        stand_in._poll = lambda voters, X: kept
         scores, y = [], as_given(y)
         weighted = {} if poll.roll.weights is None else {"sample_weight": poll.roll.weights}
         for stand_in.n_neighbors, stand_in.weights in product(ks, weightings):

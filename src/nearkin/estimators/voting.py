@@ -1,18 +1,24 @@
 """What classifiers and regressors share: weights, targets and polls."""
 
 import copy
+from contextlib import suppress
+from operator import itemgetter
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 from sklearn.utils._param_validation import StrOptions
+from sklearn.utils.validation import check_is_fitted
 
 from nearkin.estimators.base import Fitted, Nearest, Within
 from nearkin.learn import WEIGHTINGS, Outgrown, Poll, Voters
 
 WEIGHTS = {"weights": [StrOptions(set(WEIGHTINGS)), callable, None]}
 TIES = {"ties": [StrOptions({"fair", "first"})]}
+
+_together = itemgetter("_voters", "_targets")
+"""Reads both in one step, as `partial_fit` on another thread may replace them."""
 
 
 class Voting(Fitted):
@@ -23,27 +29,26 @@ class Voting(Fitted):
     def _enrol(self, X: Any, options: dict[str, Any]) -> Voters:
         return Voters(X, ties=self.ties, **options)
 
-    def _poll(self, X: Any) -> Poll:
+    def _poll(self, voters: Voters, X: Any) -> Poll:
         raise NotImplementedError
 
-    def _count(self, X: Any, method: str) -> list[Any]:
-        """Call a method of each target on one poll."""
-        poll, k = self._poll(X), self.n_neighbors
-        try:
-            poll = poll.keep() if len(self._targets) > 1 else poll
-            return [getattr(target, method)(poll, k, self.weights) for target in self._targets]
-        except Outgrown:
-            self._voters = self._voters.afresh(self.ties)
-            return self._count(X, method)
-
-    def _current_voters(self) -> Voters:
-        """The voters, also if `set_params` has changed the rule for ties since the fit."""
-        if self._voters.fair != (self.ties == "fair"):
-            self._voters = self._voters.afresh(self.ties)
-        return self._voters
+    def _count(self, X: Any, method: str) -> list[tuple[Any, Any]]:
+        """Each target, and what a method of it makes of one poll."""
+        if "_voters" not in vars(self):
+            check_is_fitted(self, "_voters")
+        voters, targets = _together(vars(self))
+        if voters.fair == (self.ties == "fair"):  # `set_params` may have changed it since the fit.
+            with suppress(Outgrown):
+                poll, k, weights = self._poll(voters, X), self.n_neighbors, self.weights
+                poll = poll.keep() if len(targets) > 1 else poll
+                return [(target, getattr(target, method)(poll, k, weights)) for target in targets]
+        fresh = voters.afresh(self.ties)
+        if self._voters is voters:
+            self._voters = fresh
+        return self._count(X, method)
 
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any, **more: Any) -> Self:
-        """Work on a copy, so that a failure changes nothing. The voters, shared, grow last."""
+        """Work on a copy, and take it over in one step: a failure changes nothing."""
         if self.metric == "precomputed":
             raise ValueError("partial_fit needs points; with metric='precomputed', call fit again")
         draft = copy.copy(self)
@@ -62,7 +67,9 @@ class Voting(Fitted):
                 )
             pairs = zip(self._targets, targets, strict=True)
             draft._take_targets([old.extended(new) for old, new in pairs], **more)
-            self._voters.add(X, _checked_weights(sample_weight, size))
+            draft._voters = self._voters.extended(X, _checked_weights(sample_weight, size))
+            if self._fallback is not None:
+                draft._fallback = draft._voters.index
             draft.n_samples_fit_ += size
         self.__dict__.update(vars(draft))
         return self
@@ -101,9 +108,9 @@ class Voting(Fitted):
 class NearestVoting(Voting, Nearest):
     """The k nearest rows vote."""
 
-    def _poll(self, X: Any) -> Poll:
+    def _poll(self, voters: Voters, X: Any) -> Poll:
         X = self._queries(X)
-        k, voters = self._checked_k(None, X), self._current_voters()
+        k = self._checked_k(None, X)
         if self._fallback is not None and self.metric == "precomputed":
             self._check_graph(X, k)
         return voters.poll_left_out(k) if X is None else voters.poll(X, k)
@@ -117,9 +124,8 @@ class NearestVoting(Voting, Nearest):
 class WithinVoting(Voting, Within):
     """The rows within a radius vote."""
 
-    def _poll(self, X: Any) -> Poll:
-        X = self._queries(X)
-        return self._current_voters().poll_within(X, self.radius, not callable(self.weights))
+    def _poll(self, voters: Voters, X: Any) -> Poll:
+        return voters.poll_within(self._queries(X), self.radius, not callable(self.weights))
 
 
 def _checked_weights(sample_weight: Any, size: int) -> Any:

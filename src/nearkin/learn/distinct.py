@@ -1,5 +1,6 @@
 """Finding equal rows and equal labels in one pass."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -51,9 +52,20 @@ def merged_labels(old: NDArray[Any], new: NDArray[Any]) -> tuple[NDArray[Any], I
         if (old.take(places, mode="clip") == new).all():
             return old, np.arange(len(old)), places
     # NumPy would spell out numbers that meet text.
-    alike = len(kinds) == 1 or kinds <= set("biuf")
-    classes, places = encode(np.concatenate([old, new], dtype=None if alike else object))
+    both = np.concatenate([old, new], dtype=None if len(kinds) == 1 else object)
+    if len(kinds) > 1 and kinds <= set("biuf"):
+        both = _as_numbers(both.tolist(), old.dtype, np.result_type(old, new), new.dtype)
+    classes, places = encode(both)
     return classes, places[: len(old)], places[len(old) :]
+
+
+def _as_numbers(labels: list[Any], *dtypes: Any) -> NDArray[Any]:
+    """The labels in the first type that keeps them all. NumPy's own choice may round long ones."""
+    for dtype in dtypes:
+        with suppress(OverflowError), np.errstate(over="ignore"):
+            if (array := np.array(labels, dtype)).tolist() == labels:
+                return array
+    return np.array(labels, object)
 
 
 def _encode_objects(labels: list[Any]) -> tuple[NDArray[Any], Ints]:

@@ -1,9 +1,10 @@
 """The searches behind a poll: of all the voters, of some, or of all but a row's own group."""
 
+import copy
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,10 +31,20 @@ class Search(Protocol):
     def query_radius(self, queries: Any, r: float) -> Hits: ...
 
 
+Grower = TypeVar("Grower", bound=Search)
+
+
 def index_of(whole: Index, wanted: NDArray[np.bool_]) -> Index:
     """A new index like `whole`, of some of its rows."""
     settings, arrays = whole.state()
     return Index.from_state(settings, arrays | {"points": arrays["points"][wanted]})
+
+
+def grown(search: Grower, points: Any) -> Grower:
+    """A search of these points too, which leaves the given one as it is. Copying one is cheap."""
+    twin = copy.copy(search)
+    twin.add(points)
+    return twin
 
 
 class Part:
@@ -43,12 +54,14 @@ class Part:
         self._index = index_of(whole, wanted)
         self._rows, self._nobody = np.flatnonzero(wanted), len(whole)
 
-    def add(self, points: NDArray[Any], wanted: NDArray[np.bool_]) -> None:
-        """Follow the whole index, which has been given these points."""
+    def extended(self, points: NDArray[Any], wanted: NDArray[np.bool_]) -> "Part":
+        """The part of a whole index that has these points too."""
+        twin = copy.copy(self)
         if wanted.any():
-            self._index.add(points[wanted])
-            self._rows = extended(self._rows, self._nobody + np.flatnonzero(wanted))
-        self._nobody += len(points)
+            twin._index = grown(self._index, points[wanted])
+            twin._rows = extended(self._rows, self._nobody + np.flatnonzero(wanted))
+        twin._nobody += len(points)
+        return twin
 
     def query(self, queries: Any, k: int) -> Neighbors:
         distances, rows = self._index.query(queries, min(k, len(self._rows)))

@@ -1,5 +1,6 @@
 """Voters: the training points, and the searches that find everyone with a place in a vote."""
 
+import copy
 import itertools
 import math
 from collections.abc import Callable, Iterator
@@ -15,7 +16,7 @@ from nearkin.inputs import as_groups
 from nearkin.learn.counting import TIE, UNIFORM, Floats, Ints, Lists, Rule
 from nearkin.learn.distinct import distinct_rows, encode, fingerprints, has_copies
 from nearkin.learn.poll import ONES, Batch, Poll, Roll, Weights
-from nearkin.learn.searches import LeftOut, Part, Search, as_lists
+from nearkin.learn.searches import LeftOut, Part, Search, as_lists, grown
 from nearkin.learn.targets import Labels
 from nearkin.learn.widths import TRIAL_FROM, Find, cut_short, is_coarse, try_widths
 from nearkin.results import Neighbors
@@ -109,27 +110,28 @@ class Voters:
         self._usual_places = float(np.median(places[places > 0])) if places.any() else 1.0
         self._voting: Any = self._search if places.all() else self._among(places > 0)
 
-    def add(self, points: Any, sample_weight: Floats | None = None) -> None:
-        """Take more rows, each as a voter of its own. Points that are refused change nothing."""
-        count, before = points.shape[0], self._rows
-        self._search.add(points)
-        if self._index is not None and self._index is not self._search:
-            self._index.add(points)
-        self._size += count
+    def extended(self, points: Any, sample_weight: Floats | None = None) -> "Voters":
+        """These voters and a new one for each of the points. These stay as they are."""
+        twin, count, before = copy.copy(self), points.shape[0], self._rows
+        twin._search = grown(self._search, points)
+        if (index := twin._index) is not None:
+            twin._index = twin._search if index is self._search else grown(index, points)
+        twin._size += count
         if isinstance(self._search, Index):
-            self._credit = min(self._credit, before.size) + count
+            twin._credit = min(self._credit, before.size) + count
 
         weights = np.ones(count) if sample_weight is None else sample_weight
         more = Roll(count, None if before.weights is None else weights, copies=before.copies)
-        self._rows, self._roll = before.extended(more), self._roll.extended(more)
-        if isinstance(self._voting, Part):
-            self._voting.add(points, weights > 0)
+        twin._rows, twin._roll = before.extended(more), self._roll.extended(more)
+        is_part = isinstance(self._voting, Part)
+        twin._voting = self._voting.extended(points, weights > 0) if is_part else twin._search
         if before.weights is not None:
-            self._weighing = self._weighing.plus(weights)
-            if self._weighing.copies != before.copies:
-                self.weigh(self._rows.weights)
+            twin._weighing = self._weighing.plus(weights)
+            if twin._weighing.copies != before.copies:
+                twin.weigh(twin._rows.weights)
         elif sample_weight is not None:
-            self.weigh(np.concatenate([np.ones(before.size), weights]))
+            twin.weigh(np.concatenate([np.ones(before.size), weights]))
+        return twin
 
     def _among(self, wanted: NDArray[np.bool_]) -> Any:
         """A search that spends no time on the other voters, if one can be made."""
