@@ -158,11 +158,11 @@ def test_a_weight_touches_only_its_own_bins(odd, expected):
     assert counted.tolist() == expected
 
 
-@pytest.mark.parametrize("hits", [1, 63, 64, 65, 300])
+@pytest.mark.parametrize("hits", [1, 31, 32, 33, 300])
 @pytest.mark.parametrize("return_sorted", [False, True])
 def test_one_point_gets_the_list_that_it_gets_among_many(hits, return_sorted):
     tree = KDTree(POINTS)
-    r = tree.query(OTHERS[0], [hits])[0][0]
+    r = tree.query(OTHERS[0], [hits])[0].item()
     alone = tree.query_ball_point(OTHERS[0], r, return_sorted=return_sorted)
     assert len(alone) == hits
     assert alone == tree.query_ball_point(OTHERS[:2], r, return_sorted=return_sorted)[0]

@@ -24,7 +24,7 @@ _ENTRY = np.dtype([("i", np.intp), ("j", np.intp), ("v", np.float64)], align=Tru
 _SPARSE_TYPES = ("dok_matrix", "dok_array", "coo_matrix", "coo_array")
 _EVERY_CORE = None, -1, os.cpu_count()
 _INDEXES_KEPT = 4  # One for each p in use: more would save rebuilding, and hold more memory.
-_FEW_HITS = 64  # For one point, asking for so many nearest is quicker than a radius search.
+_FEW_HITS = 32  # So many nearest take one walk of the tree, and a radius search takes two.
 
 
 class KDTree:
@@ -137,22 +137,30 @@ class KDTree:
         """
         queries, shape = self._flat(x)
         index = self._index(p, workers)
-        if not shape and self.n and isinstance(r, float | int) and r >= 0:
-            found = index.query(queries, min(_FEW_HITS, self.n), max_distance=float(r))[1][
-                0
-            ].tolist()
+        if (
+            not shape
+            and self.n > _FEW_HITS
+            and isinstance(r, float)
+            and r >= 0
+            and not return_length
+        ):
+            found = index.query(queries, _FEW_HITS, max_distance=r)[1].tolist()[0]
             if found[-1] == self.n:
                 del found[found.index(self.n) :]
                 if return_sorted:
                     found.sort()
-                return np.int64(len(found)) if return_length else found
-        radii = np.broadcast_to(r, shape).ravel() if np.ndim(r) else r
+                return found
+        radii = r if type(r) is float or not np.ndim(r) else np.broadcast_to(r, shape).ravel()
         if return_length:
             return index.count(queries, radii, mask=self._mask).reshape(shape)[()]
         hits = index.query_radius(queries, radii, mask=self._mask)
-        by_row = bool(shape) if return_sorted is None else return_sorted
-        lists = self._lists(hits, by_row)
-        return np.fromiter(lists, object, len(hits)).reshape(shape) if shape else lists[0]
+        if not shape:
+            rows = hits.indices
+            if return_sorted:
+                rows.sort()
+            return rows.tolist()
+        lists = self._lists(hits, by_row=return_sorted is None or return_sorted)
+        return np.fromiter(lists, object, len(hits)).reshape(shape)
 
     def query_ball_tree(
         self, other: "KDTree", r: float, p: float = 2.0, eps: float = 0.0
