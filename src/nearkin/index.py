@@ -17,7 +17,7 @@ from nearkin.engine.plan import Planner
 from nearkin.engine.request import ALL_ALLOWED, NO_INTS, NO_LIMIT
 from nearkin.merge import renumber
 from nearkin.metrics import Space
-from nearkin.parts import search
+from nearkin.parts import quick, search
 from nearkin.parts.built import Built, Recipe
 from nearkin.parts.ledger import Ledger
 from nearkin.parts.part import as_array
@@ -246,7 +246,7 @@ class Index:
                 else inputs.as_radii(max_distance, "max_distance", len(queries))
             )
             if planner is None:
-                if merged := search.at_once(self._ledger, queries, is_ready, k, radii):
+                if merged := quick.nearest(self._ledger, queries, is_ready, k, radii):
                     return merged
             elif k <= self._first_size and (lane := planner.lane(len(queries), k)):
                 few = queries if is_ready else stored.made_ready(queries, space, self.columns)
@@ -277,7 +277,7 @@ class Index:
         Neighbors(distances=array([0., 5.]), indices=array([2, 1]))
         """
         if mask is groups is query_groups is None and not progress:
-            queries, found = self._in_lane(Lane.within, queries, r)
+            queries, found = self._in_lane(Lane.within, quick.within, queries, r)
             if found is not None:
                 return Hits(*found)
         now, question = ask(self._ledger, queries, r, mask, groups, query_groups)
@@ -303,7 +303,7 @@ class Index:
         array([30])
         """
         if mask is groups is query_groups is weights is None and not progress:
-            queries, counts = self._in_lane(Lane.count, queries, r)
+            queries, counts = self._in_lane(Lane.count, quick.count, queries, r)
             if counts is not None:
                 return counts
         now, question = ask(self._ledger, queries, r, mask, groups, query_groups)
@@ -403,14 +403,21 @@ class Index:
         return rows
 
     def _in_lane(
-        self, search: Callable[[Lane, Any, Any], Found], queries: Any, r: Any
+        self,
+        search: Callable[[Lane, Any, Any], Found],
+        in_parts: Callable[..., Found],
+        queries: Any,
+        r: Any,
     ) -> tuple[Any, Found | None]:
         """The queries as far as they have been read and, if the job is small, its answer."""
         planner, space = self._unchanged, self._space
-        if planner is None or queries is None:
+        if queries is None:
             return queries, None
         if not (is_ready := stored.is_ready(queries, space, self._width)):
             queries = inputs.as_queries(queries, self._width, self.columns)
+        if planner is None:
+            radii = inputs.as_radii(r, "r", len(queries))
+            return queries, in_parts(self._ledger, queries, is_ready, radii)
         if not (lane := planner.lane(len(queries), RADIUS)):
             return queries, None
         few = queries if is_ready else stored.made_ready(queries, space, self.columns)

@@ -4,7 +4,7 @@ import math
 import numbers
 import operator
 import sys
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Iterator, Sequence, Set, ValuesView
 from typing import Any
 
 import numpy as np
@@ -160,8 +160,12 @@ def as_ids(data: Any) -> list[int] | NDArray[np.int64]:
     if type(data) is int or isinstance(data, np.integer):
         return [int(data)]
     if isinstance(data, range):
+        if data[MOST_ROWS:]:
+            raise ValueError(f"{data} holds more ids than an index has rows. Nothing was removed")
         data = list(data) if len(data) == 1 else np.arange(data.start, data.stop, data.step)
-    ids = np.asarray(list(data) if isinstance(data, (Iterator, Set)) else data).ravel()
+    elif isinstance(data, np.ma.MaskedArray):
+        data = data.compressed()
+    ids = np.asarray(list(data) if isinstance(data, (Iterator, Set, ValuesView)) else data).ravel()
     if ids.dtype == object:
         ids = np.array(ids.tolist())
     if ids.size and ids.dtype.kind not in "iu":

@@ -93,7 +93,16 @@ def test_rows_past_the_limit_are_refused(monkeypatch):
 
 @pytest.mark.parametrize(
     "ids",
-    [[1, 4], [4, 1, 4], {1, 4}, range(1, 5, 3), np.array([[1], [4]], np.uint8), pd.Series([1, 4])],
+    [
+        [1, 4],
+        [4, 1, 4],
+        {1, 4},
+        range(1, 5, 3),
+        np.array([[1], [4]], np.uint8),
+        pd.Series([1, 4]),
+        {"a": 1, "b": 4}.values(),
+        np.ma.masked_equal([1, 2, 4], 2),
+    ],
     ids=str,
 )
 def test_ids_come_in_any_collection(ids):
@@ -109,6 +118,7 @@ def test_ids_come_in_any_collection(ids):
         (2, ValueError, "id 2: it has been removed already"),
         ([1, 6], ValueError, "id 6: the ids given so far run from 0 to 5"),
         (-1, ValueError, "id -1"),
+        (range(10**30), ValueError, "more ids than an index has rows"),
         (2**70, ValueError, f"id {2**70}"),
         (np.array([1, 2**64 - 1], np.uint64), ValueError, f"id {2**64 - 1}"),
         ([True, False], TypeError, r"index.ids\[mask\]"),
@@ -327,3 +337,22 @@ def test_twins_in_a_later_part_come_in_order_of_id(k, rng):
     index.remove(ids[:45])
     for _ in range(2):  # The first search may take another way, as it loads the kernels.
         assert index.query([8.0, 9.0], k).indices[0].tolist() == ids[45:][:k].tolist()
+
+
+@pytest.mark.usefixtures("apart")
+@pytest.mark.parametrize("hits", [0, 1, 63, 64, 65, 500])
+@pytest.mark.parametrize("is_joined", [False, True])
+def test_a_few_queries_get_all_their_hits(hits, is_joined):
+    line = np.arange(1001.0)[:, None] * [1, 0]
+    index = nearkin.Index(line[:960])
+    index.add(line[960:996])
+    index.add(line[996:])
+    index.remove([3, 1000])
+    if is_joined:
+        index.pairs(0)
+    for _ in range(2):  # The first search may take another way, as it loads the kernels.
+        found = index.query_radius([[1000, 0], [3, 0]], [hits, 1])
+        assert found[0].indices.tolist() == list(range(999, 999 - hits, -1))
+        assert found[1].indices.tolist() == [2, 4]
+        assert index.count([[1000, 0], [3, 0]], [hits, 1]).tolist() == [hits, 2]
+        assert len(index.query_radius(line[:0], 1)) == len(index.count(line[:0], 1)) == 0

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import nearkin
-from nearkin.parts import built, search
+from nearkin.parts import built, quick, search
 
 
 @pytest.fixture
@@ -104,7 +104,7 @@ def test_the_first_search_after_many_changes_joins_the_parts(builds, rng):
 
 
 def test_many_small_searches_join_the_parts_in_the_end(builds, monkeypatch, rng):
-    monkeypatch.setattr(search, "perf_counter_ns", itertools.count(step=10_000).__next__)
+    monkeypatch.setattr(quick, "perf_counter_ns", itertools.count(step=10_000).__next__)
     index = nearkin.Index(rng.random((50_000, 2)))
     index.remove(7)
     for count in range(5000):

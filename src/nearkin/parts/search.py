@@ -2,70 +2,28 @@
 
 from collections.abc import Iterator
 from time import perf_counter_ns
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from nearkin import stored
 from nearkin.engine import answer, memory
 from nearkin.engine.answer import Question
-from nearkin.engine.distance import Floats
 from nearkin.engine.paths import Tick
-from nearkin.engine.request import ALL_ALLOWED, NO_INTS, NO_LIMIT, Ints, sample_of
-from nearkin.merge import merge_hits, merge_into, no_neighbors, renumber
+from nearkin.engine.request import ALL_ALLOWED, NO_INTS, Ints, sample_of
+from nearkin.merge import merge_hits, merge_into, renumber
 from nearkin.parts.built import Built
 from nearkin.parts.ledger import Ledger
 from nearkin.parts.part import Part, place_of
 from nearkin.parts.questions import for_part, share
+from nearkin.parts.quick import tightened
 from nearkin.parts.snapshot import Snapshot
 from nearkin.results import Hits, Nearest, Neighbors
 
-_MOST_AT_ONCE = 512
-"""Hardly a part would take more queries than this at once, so they are not made ready for it."""
 _MOST_IMPROVED = 1024
 """More queries than this gain from a full search of a later part, with its order and threads."""
 _WORTH_A_TRIAL = 32
 """The loss of a count of fewer queries is not foreseen, but timed like any other."""
 _SCREENING_A_ROW = 1.5
 """Nanoseconds."""
-_NO_FLAGS = ALL_ALLOWED.flags
-
-
-def at_once(
-    ledger: Ledger, queries: NDArray[Any], is_ready: bool, k: int, radii: Floats
-) -> Neighbors | None:
-    """`nearest` for a job so small that the calls are most of its cost, if each part takes it."""
-    count, now = len(queries), ledger.weigh(0.0, ledger.now)
-    if k > now.size or now.is_stale or (count > 1 and not _is_small(now, count)):
-        return None
-    if not is_ready:
-        queries = stored.made_ready(queries, now.recipe.space, now.recipe.columns)
-    started, first = perf_counter_ns(), now.parts[0]
-    if not (best := _in_lane(first, queries, k, radii)):
-        return None
-    ids = first.ids
-    if radii is not NO_LIMIT or type(ids) is not range or ids.start or k > first.size:
-        renumber(best[1], ids, now.next_id)
-    in_first = perf_counter_ns()
-    for part in now.parts[1:]:
-        if not part.improve(best, queries, radii):
-            if not (found := _in_lane(part, queries, k, _tightened(radii, best))):
-                return None
-            merge_into(best, found, part.ids)
-    ledger.charge(now, in_first - started, perf_counter_ns() - in_first)
-    return best
-
-
-def _in_lane(part: Part, queries: Floats, k: int, radii: Floats) -> Neighbors | None:
-    lane = part.rows.built().planner.lane(len(queries), k)
-    allowed: Any = _NO_FLAGS, part.removed, part.version
-    found = lane and lane.nearest(queries, radii, allowed)
-    return tuple.__new__(Neighbors, found) if found else None
-
-
-def _is_small(now: Snapshot, queries: int) -> bool:
-    return queries <= _MOST_AT_ONCE and (now.tail is None or now.tail.serves(queries))
 
 
 def nearest(ledger: Ledger, now: Snapshot, question: Question, k: int, tick: Tick) -> Neighbors:
@@ -83,7 +41,7 @@ def nearest(ledger: Ledger, now: Snapshot, question: Question, k: int, tick: Tic
             if tick is not None:
                 tick(total)
         else:
-            own = own._replace(radii=_tightened(own.radii, best))
+            own = own._replace(radii=tightened(own.radii, best))
             merge_into(best, Neighbors(*answer.nearest(part.planner, own, k, tick)), part.ids)
     assert best is not None  # No k is allowed where there are no rows.
     return best
@@ -93,7 +51,7 @@ def within(ledger: Ledger, now: Snapshot, question: Question, tick: Tick) -> Hit
     if now.is_plain:
         return Hits(*answer.within(now.parts[0].planner, question, tick))
     found = []
-    for _, part, own in _in_turn(ledger, now, question, skips=tick is None):
+    for _, part, own in _in_turn(ledger, now, question):
         if len((hits := Hits(*answer.within(part.planner, own, tick))).indices):
             found.append((hits, part.ids))
     if not found:
@@ -114,7 +72,7 @@ def count(
     if now.is_plain:
         return answer.count(now.parts[0].planner, question, tick, weights)
     counts = np.zeros(question.total, np.int64)
-    for place, part, own in _in_turn(ledger, now, question, skips=tick is None):
+    for place, part, own in _in_turn(ledger, now, question):
         shared = None if weights is None else share(weights, now, place)
         counts += answer.count(part.planner, own, tick, shared)
     return counts
@@ -146,35 +104,15 @@ def the_nearest(ledger: Ledger, now: Snapshot, question: Question) -> Nearest:
 
 
 def _in_turn(
-    ledger: Ledger, now: Snapshot, question: Question, skips: bool = False
+    ledger: Ledger, now: Snapshot, question: Question
 ) -> Iterator[tuple[int, Part, Question]]:
-    """Each part, and the question in terms of its rows. The ledger hears how long they took.
-
-    If it `skips`, a single query passes over the later parts that have no row in its range.
-    """
+    """Each part, and the question in terms of its rows. The ledger hears how long they took."""
     if not now.parts:
         question.batch(slice(0, question.total))  # Bad queries are refused all the same.
         return
     times = []
-    query = question.batch(slice(0, 1)) if skips and question.total == 1 else None
     for place, part in enumerate(now.parts):
         started = perf_counter_ns()
-        if query is None or not place or _may_reach(part, query, question.radii):
-            yield place, part, for_part(question, now, place)
+        yield place, part, for_part(question, now, place)
         times.append(perf_counter_ns() - started)
     ledger.charge(now, times[0], sum(times[1:]))
-
-
-def _may_reach(part: Part, query: Floats, radii: Floats) -> bool:
-    """A look for the nearest row, which takes a tenth of the time of a search in a radius."""
-    best = no_neighbors(1, 1, empty := int(part.ids[-1]) + 1)
-    if part.improve(best, query, radii):
-        return bool(best.indices.item() < empty)
-    found = _in_lane(part, query, 1, radii)
-    return not found or found.indices.item() < len(part.ids)
-
-
-def _tightened(radii: Floats, best: Neighbors) -> NDArray[np.float64]:
-    """No row beyond the k-th neighbour so far can matter."""
-    kth = best[0][:, -1]
-    return kth.copy() if radii is NO_LIMIT else np.minimum(kth, radii)
