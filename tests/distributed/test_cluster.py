@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 from distributed import Client, LocalCluster, WorkerPlugin
 
-from nearkin import Index, KNeighborsClassifier, KNeighborsRegressor
-from nearkin.distributed import ShardedClassifier, ShardedIndex, ShardedRegressor
+from nearkin import Index, KNeighborsClassifier
+from nearkin.distributed import ShardedClassifier, ShardedIndex
 from nearkin.distributed.shards import Shard
 from tests.distributed.same import assert_same
 
@@ -101,17 +101,6 @@ def test_a_busy_worker_keeps_its_shards_to_itself(client, rng, lazy):
         client.run(lambda: setattr(Index, "query", Index.usual_query), workers=slow)
     for worker, held in shards_held(client).items():
         assert set(held) <= set(before[worker])
-
-
-def test_votes_that_cross_the_network_at_any_alignment(client, rng):
-    rows, labels = rng.random((3000, 2)), rng.integers(2, size=3000)
-    for sharded, single in [
-        (ShardedClassifier, KNeighborsClassifier),
-        (ShardedRegressor, KNeighborsRegressor),
-    ]:
-        model, whole = sharded(shards=3).fit(rows, labels), single().fit(rows, labels)
-        for count in range(40, 44):
-            assert_same(model.predict(rows[:count]), whole.predict(rows[:count]))
 
 
 def test_shards_are_built_once(client, tmp_path, rng):

@@ -1,13 +1,18 @@
 """Sharded votes are those of the definition, and of the single estimators."""
 
+import pickle
+
+import cloudpickle
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from dask.task_spec import Task
 
 from nearkin import KNeighborsClassifier, KNeighborsRegressor
 from nearkin.distributed import ShardedClassifier, ShardedRegressor
+from nearkin.engine import jit
 from nearkin.learn import WEIGHTINGS
 from tests.distributed.same import assert_same
 from tests.learn import ballot
@@ -50,6 +55,29 @@ def test_the_same_bits_as_the_single_estimators(rng, weights, count):
             expected = getattr(single(4, weights=weights).fit(points, y), method)(queries)[:count]
             assert_same(getattr(model, method)(queries[:count]), expected)
             assert_same(getattr(model, method)(da.from_array(queries[:count], 70)), expected, True)
+
+
+@pytest.mark.parametrize("levels", [4, 10**6])
+def test_arrays_that_a_network_delivers_out_of_alignment(rng, monkeypatch, levels):
+    def shifted(value):
+        buffers = []
+        frame = cloudpickle.dumps(value, 5, buffer_callback=buffers.append)
+        return pickle.loads(frame, buffers=[memoryview(b"x" + it.raw())[1:] for it in buffers])
+
+    def deliver(task, values=(), usual=Task.__call__):
+        return shifted(usual(shifted(task), values))
+
+    points, labels = rng.integers(levels, size=(600, 2)) * 1.0, rng.integers(3, size=600)
+    for sharded, single in [
+        (ShardedClassifier, KNeighborsClassifier),
+        (ShardedRegressor, KNeighborsRegressor),
+    ]:
+        expected = single().fit(points, labels).predict(points[:50])
+        with monkeypatch.context() as patch:
+            patch.setattr(Task, "__call__", deliver)
+            patch.setattr(jit, "_CHECKED", True)  # Or kernels look only at their first arguments.
+            model = sharded(shards=2, memory=100_000).fit(points, labels)
+            assert model.predict(points[:50]) == pytest.approx(expected)
 
 
 def test_a_tied_vote_goes_to_the_class_that_is_larger_in_all_the_shards():

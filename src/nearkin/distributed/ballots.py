@@ -78,6 +78,7 @@ class Electorate:
     """One shard's voters, and what they say. Whole numbers are classes, and others are values."""
 
     def __init__(self, points: NDArray[Any], says: NDArray[Any], **options: Any) -> None:
+        says = np.require(says, None, ["A", "C"])  # It may have crossed a network.
         self._voters = voters = Voters(points, **options)
         self._says, self._copies, self._offsets = says, None, None
         self._nbytes = points.nbytes

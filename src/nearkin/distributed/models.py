@@ -221,7 +221,8 @@ class _SomeLabels(Labels):
     """The classes of some rows. A tied vote still goes to the class that is larger among all."""
 
     def __init__(self, codes: Ints, sizes: Floats) -> None:
-        self.classes, self.codes, self._sizes = np.arange(len(sizes)), codes, sizes
+        # The copy is aligned, as kernels need; an array that crossed a network may not be.
+        self.classes, self.codes, self._sizes = np.arange(len(sizes)), codes, sizes.copy()
 
     def _pool(self, roll: Roll) -> Any:
         tally, _, members = super()._pool(roll)
