@@ -1,5 +1,7 @@
 """What goes into a ShardedIndex, when it is read, and what is refused."""
 
+import itertools
+
 import dask
 import dask.array as da
 import dask.dataframe as dd
@@ -146,6 +148,16 @@ def test_a_source_with_no_fixed_order_is_refused(points, frame):
             call()
     fixed = mixed.persist()
     assert ShardedClassifier(1).fit(fixed[["a", "b"]], fixed.kind).score(frame, table.kind) == 1
+
+
+def test_rows_that_come_back_in_another_layout_have_not_changed(frame):
+    orders = itertools.cycle("CF")
+
+    def moved(part):
+        return pd.DataFrame(np.array(part, order=next(orders)), columns=part.columns, copy=False)
+
+    lazy = dd.from_pandas(frame, npartitions=1).map_partitions(moved, meta=frame)
+    assert_same(ShardedIndex(lazy).query(frame), Index(frame).query(frame))
 
 
 def test_a_radius_computed_from_a_frame(frame):

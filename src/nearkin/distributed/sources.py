@@ -174,7 +174,7 @@ def _measure(convert: Callable[[Any], NDArray[Any]], part: Any) -> tuple[int, An
 def _cast(
     convert: Callable[[Any], NDArray[Any]], part: Any, dtype: Any, checksum: int, what: str
 ) -> NDArray[Any]:
-    if _checksum(values := convert(part)) != checksum:
+    if _checksum(values := np.asarray(convert(part), order="C")) != checksum:
         raise changed(what)
     return values.astype(dtype, copy=False)
 
@@ -182,8 +182,7 @@ def _cast(
 def _checksum(values: NDArray[Any]) -> int:
     if values.dtype.kind not in "biuf":
         values = pd.util.hash_array(values.astype(object, copy=False).ravel())
-    # A frame's values come column by column.
-    return zlib.crc32(np.ascontiguousarray(values.T if values.flags.f_contiguous else values).data)
+    return zlib.crc32(np.ascontiguousarray(values).data)
 
 
 @dataclass(frozen=True)
