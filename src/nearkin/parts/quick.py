@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin import stored
+from nearkin.engine.costs import USUAL_HITS
 from nearkin.engine.distance import Floats
 from nearkin.engine.lane import RADIUS, Lane
 from nearkin.engine.request import ALL_ALLOWED, NO_LIMIT, Ints
@@ -89,7 +90,10 @@ def _few_hits(
     ledger: Ledger, queries: NDArray[Any], is_ready: bool, radii: Floats
 ) -> tuple[Neighbors, list[int]] | None:
     """Each query's hits followed by an empty slot or more, and their number."""
-    k = min(_FEW_HITS, ledger.now.size)
+    now = ledger.now
+    # A planner that may yet change path gives no lane for a k far past what it planned for.
+    is_fixed = now.size and now.parts[0].rows.built().is_quick_tree
+    k = min(_FEW_HITS if is_fixed else USUAL_HITS, now.size)
     # Within a finite radius, only an empty slot holds infinity.
     if not k or len(queries) > _MOST_AT_ONCE or math.inf in radii.tolist():
         return None
