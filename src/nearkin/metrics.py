@@ -69,7 +69,7 @@ class Space:
         self.name = _canonical(name)
         self._kind = kind = _KINDS[self.name]
         self.p = _exponent(self.name, p)
-        self._width, self.row_shape = width, (width,)
+        self._width = width
         self.options: dict[str, Floats] = {}
         for option, value in given.items():
             if value is not None:
