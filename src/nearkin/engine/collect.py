@@ -100,10 +100,16 @@ def counts_own_row(request: Request) -> bool:
 
 
 @inline
+def first_wanted(request: Request, query: int) -> int:
+    """For PAIRS, the place after the query's own; otherwise 0."""
+    return request.first_row + query + 1 if request.mode == PAIRS else 0
+
+
+@inline
 def takes_boxes(collector: Collector) -> bool:
     """Whether rows that are surely in range need only be counted."""
     request = collector.request
-    only_counts = request.mode == COUNT or (request.mode == LIST and collector.lists.log[0] < 0)
+    only_counts = request.mode == COUNT or (request.mode >= LIST and collector.lists.log[0] < 0)
     return bool(only_counts and not _is_restricted(request))
 
 
@@ -135,7 +141,7 @@ def screen(collector: Collector, number: int, first: int, live: int) -> int:
         return live
     query, there = collector.lists.slots[number].query, len(rows) - first
     if request.mode == PAIRS:
-        return int(live & (-1 << min(max(request.first_row + query + 1 - first, 0), 63)))
+        return int(live & (-1 << min(max(first_wanted(request, query) - first, 0), 63)))
     if len(request.groups):
         groups = load_first(request.groups, first, MOST_OFFERED, there)
         live &= ~bits(groups == request.groups[len(rows) + query])

@@ -43,7 +43,11 @@ class Lane:
         self._path, self._code, self.k, wanted = path, code, k, k or USUAL_HITS
         self._metric = None if path.metric.form == COSINE else path.metric
         self.most = int(INLINE_NANOSECONDS / path.nanoseconds(path.shape, wanted))
-        self._shelf = path.shelf(self.most or 1, wanted, ranking=k != RADIUS)
+        while (
+            not (shelf := path.shelf(self.most or 1, wanted, k != RADIUS)).keeps and self.most > 1
+        ):
+            self.most //= 2
+        self._shelf = shelf
 
     def _run(self, request: tuple[Any, ...], queries: Floats) -> bool:
         """Compiled code reads named tuples by position, and plain ones are quicker to make."""

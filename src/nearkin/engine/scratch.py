@@ -6,7 +6,7 @@ from typing import Any
 
 from nearkin.engine.shortlists import Shortlists, list_length, new_shortlists
 
-_MOST_KEPT = 1 << 15
+_MOST_KEPT = 1 << 14
 """Space for more waiting rows and query values than this is made afresh each time."""
 
 Scratch = tuple[Shortlists, Any]
@@ -17,7 +17,7 @@ class Shelf:
     """Scratch space of one kind. Each call takes its own, so threads need no lock."""
 
     def __init__(self, make: Callable[[], Scratch], keeps: bool) -> None:
-        self._make = make
+        self._make, self.keeps = make, keeps
         self._spare: list[Scratch] = []
         self.put_back: Callable[[Scratch], None] = self._spare.append if keeps else lambda _: None
 

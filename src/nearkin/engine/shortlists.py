@@ -37,6 +37,8 @@ MOST_OFFERED = 32
 _RUNG = 16
 _MOST_INSERTED = 6
 """More keys than this are merged by a sorting network rather than inserted one by one."""
+_MOST_FOLDED = 6
+"""Up to this k, only the least key in each lane is sorted. The ladder seldom loses a good one."""
 _TALLEST_LADDER = 512
 """Each key costs k/16 steps to put on a ladder. For a larger k, only distances lower the bound."""
 _LONGEST_LIST = 1 << 18
@@ -111,18 +113,25 @@ def _some_keys(keys: Keys, at: int, stop: int) -> Lanes:
 
 
 @inline
+def _least_in_lanes(keys: Keys, at: int, stop: int) -> Lanes:
+    least = _some_keys(keys, at, stop)
+    for first in range(at + _RUNG, stop, _RUNG):
+        least = minimum(least, _some_keys(keys, first, stop))
+    return least
+
+
+@inline
 def climb(ladder: Keys, k: int, keys: Keys, at: int, stop: int) -> Any:
-    """Put some keys on a ladder, and return its k-th smallest."""
+    """Put some keys on a ladder, and return a key that k of those so far do not exceed."""
     bottom = splat(np.int32(0), _RUNG)
     if k <= _RUNG:
         rung = load(ladder, 0, _RUNG)
         if k == 1:
-            for first in range(at, stop, _RUNG):
-                rung = minimum(rung, _some_keys(keys, first, stop))
-            store(ladder, 0, rung)
-            return fold_min(rung)
+            store(ladder, 0, minimum(rung, _least_in_lanes(keys, at, stop)))
+            return fold_min(load(ladder, 0, _RUNG))
         while stop - at > _MOST_INSERTED:
-            rung, at = lower_half(rung, sort_lanes(_some_keys(keys, at, stop))), at + _RUNG
+            end = stop if k <= _MOST_FOLDED else min(at + _RUNG, stop)
+            rung, at = lower_half(rung, sort_lanes(_least_in_lanes(keys, at, end))), end
         for each in range(at, stop):
             rung = minimum(rung, maximum(shift_in(bottom, rung), keys[each]))
         store(ladder, 0, rung)

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from nearkin.engine.collect import (
     Collector,
     begin,
+    first_wanted,
     offer,
     refuses,
     screen,
@@ -33,7 +34,7 @@ from nearkin.engine.distance import (
 from nearkin.engine.grow import DEEPEST
 from nearkin.engine.jit import inline, kernel
 from nearkin.engine.nodes import TWINS, Nodes, span
-from nearkin.engine.request import PAIRS, Ints
+from nearkin.engine.request import Ints
 from nearkin.engine.settle import settle
 from nearkin.engine.shortlists import MOST_OFFERED, is_full
 from nearkin.engine.simd.emit import Lanes
@@ -155,7 +156,10 @@ def _reach_box(
     while live:
         slot, live = lowest_bit(live), live & (live - 1)
         query = collector.request.queries[lists.slots[slot].query]
-        if counting and box_level(metric, tree.boxes, at, query, True) < lists.slots[slot].sure:
+        is_whole = counting and node.start >= first_wanted(
+            collector.request, lists.slots[slot].query
+        )
+        if is_whole and box_level(metric, tree.boxes, at, query, True) < lists.slots[slot].sure:
             lists.slots[slot].found += worth(collector.request, span(node)[0], span(node)[1])
         else:
             kept |= (box_level(metric, tree.boxes, at, query, False) <= lists.bounds[slot]) << slot
@@ -173,8 +177,8 @@ def _push(trail: Trail, depth: int, parent: int, child: int, near: int, far: int
 def _walk(tree: Tree, collector: Collector, trail: Trail, live: int) -> int:
     """Search for a packet, and count the nodes that its queries visit."""
     textbook, wide = len(tree.boxes) == 0, len(trail.columns) > _FEW_COLUMNS
-    request, counting = collector.request, takes_boxes(collector)
-    passed = request.first_row + collector.lists.slots[0].query if request.mode == PAIRS else 0
+    counting = takes_boxes(collector)
+    passed = first_wanted(collector.request, collector.lists.slots[0].query)
     at = depth = visits = 0
     while (live or depth) and not is_set(collector.stop):
         far = 0
