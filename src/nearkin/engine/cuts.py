@@ -172,13 +172,9 @@ def _descend(points: Store, cuts: Cuts, first: int, found: Rows, scratch: _Scrat
 
 def _plan_cuts(points: Store, metric: Metric) -> Cuts:
     size, dtype = min(int(_SAMPLED * math.sqrt(points.size)), points.size), points.values.dtype
-    cuts, sample = (
-        Cuts(np.empty(2 * size, NODE), np.empty(size, np.int32)),
-        new_sample(len(metric.stretch)),
-    )
-    count, used = _cut.given(dtype, metric.periodic)(
-        metric, points, cuts, _new_scratch(size), sample
-    )
+    cuts = Cuts(np.empty(2 * size, NODE), np.empty(size, np.int32))
+    scratch = _new_scratch(size), new_sample(len(metric.stretch))
+    count, used = _cut.given(dtype, metric.periodic)(metric, points, cuts, *scratch)
     nodes, twins = cuts.nodes[:count].copy(), cuts.twins[:used]
     # So far each leaf has just the block with its own number, so a descent finds a twin's leaf.
     homes = np.empty(used, np.int32)

@@ -119,8 +119,12 @@ def numbered_row(points: Store, number: int) -> Row:
 @inline
 def fetch_row(points: Store, place: int) -> None:
     """Send for a row of a row-major store."""
-    for j in range(0, points.values.shape[1], 64 // points.values.itemsize):
-        prefetch(points.values, (points.rows[place], j))
+    number, width = points.rows[place], points.values.shape[1]
+    for j in range(0, width, 64 // points.values.itemsize):
+        prefetch(points.values, (number, j))
+    prefetch(points.values, (number, width - 1))
+    if len(points.frames):
+        prefetch(points.frames, (number, 0))
 
 
 row_at = choice(
