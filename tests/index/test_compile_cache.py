@@ -50,7 +50,7 @@ def test_first_runs_at_once_all_answer(first_runs):
 def test_only_the_kernels_that_a_search_needs_are_compiled(cache):
     assert kernels(cache).count("walk") == 1
     assert "sweep" not in kernels(cache)
-    assert len(kernels(cache)) <= 4
+    assert len(kernels(cache)) <= 5
 
 
 def test_other_sizes_options_and_layouts_compile_no_kernel_again(cache):
@@ -67,7 +67,9 @@ index.count(points, 1)
     before = listing(cache)
     assert run(SEARCH + more, NEARKIN_CACHE_DIR=cache) == ANSWER
     assert listing(cache).items() >= before.items()
-    assert len(set(kernels(cache))) == len(kernels(cache))
+    # The small kernel that checks values is compiled for the queries' type too.
+    others = [name for name in kernels(cache) if name != "_magnitudes"]
+    assert len(set(others)) == len(others)
 
 
 def test_a_damaged_cache_is_mended(cache):
