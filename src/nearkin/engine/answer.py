@@ -33,7 +33,7 @@ _BATCH_VALUES = 1 << 23
 """Queries are converted and sorted this many values at a time; larger batches share more rows."""
 _LOGGED_HITS = 256
 """Room in the log for each query. With more hits, a second search costs little beside sorting."""
-_MOST_REPLAYED = 4096
+_MOST_REPLAYED = 2048
 """A log comes in short runs, and merging more hits than this from them would be slow."""
 
 
@@ -158,19 +158,27 @@ def _survey(batch: _Batch, n_jobs: int | None, tick: Tick, tally: list[int]) -> 
 def _fill(batch: _Batch, pieces: list[_Piece], n_jobs: int | None, tick: Tick) -> None:
     _, path, metric, request = batch
     crew, found = Crew(n_jobs), np.zeros(len(request.queries), np.int64)
-    shelf = path.shelf(1, USUAL_HITS, ranking=False)
+    shelf = path.shelf(1, USUAL_HITS)
+    each = 20 + path.shape.width / 2
+    time = sum(piece.hits for piece in pieces) * each
+
+    def shares(piece: _Piece) -> list[_Piece]:
+        """A piece that must be searched again is dealt out afresh, now that its size is known."""
+        if piece.log is not None and piece.most <= _MOST_REPLAYED:
+            return [piece]
+        runs = path.pieces(len(piece.order), piece.most, crew.size_for(time), piece.hits * each)
+        return [piece._replace(order=piece.order[run], log=None) for run in runs]
 
     def work(piece: _Piece) -> None:
-        if piece.log is not None and piece.most <= _MOST_REPLAYED:
-            scratch = shelf.take()
-            collector = Collector(metric, path.store, request, scratch[0], crew.stop)
-            replay.given(path.kinds)(collector, piece.log, found)
-            shelf.put_back(scratch)
-        else:
-            for part in path.pieces(len(piece.order), piece.most, 1, 0.0):
-                path.run(metric, request, piece.most, piece.order[part], crew.stop)
+        if piece.log is None:
+            path.run(metric, request, piece.most, piece.order, crew.stop)
+            return
+        scratch = shelf.take()
+        collector = Collector(metric, path.store, request, scratch[0], crew.stop)
+        replay.given(path.kinds)(collector, piece.log, found)
+        shelf.put_back(scratch)
 
-    time = sum(piece.hits for piece in pieces) * (20 + path.shape.width / 2)
+    pieces = [share for piece in pieces for share in shares(piece)]
     crew.map(work, pieces, time, tick and (lambda piece: tick(len(piece.order))))
 
 

@@ -17,11 +17,13 @@ from nearkin.engine.request import COUNT, LIST, NEAREST, PAIRS, WITHIN, Ints, Re
 from nearkin.engine.shortlists import (
     INFINITE_KEY,
     MOST_OFFERED,
+    RUNGS,
     Shortlists,
     clear_ladder,
     climb,
     key_of,
-    kth_smallest,
+    select,
+    sift,
 )
 from nearkin.engine.simd.emit import Lanes
 from nearkin.engine.simd.lanes import (
@@ -39,6 +41,10 @@ from nearkin.engine.simd.memory import append, load, load_first, store
 
 SURE = -1
 """The key of a row that is within the radius for certain."""
+NO_KEY = -2
+
+_PATIENCE = 4
+"""A large k gets a new bound after one part in this many more rows."""
 
 
 class Collector(NamedTuple):
@@ -85,7 +91,7 @@ def begin(collector: Collector, number: int, query: int) -> None:
         slot.sure = inside * (1.0 - MARGIN) - metric.floor
     elif slot.wanted == 0:
         lists.bounds[number] = -1.0
-    clear_ladder(lists.ladders[number])
+    clear_ladder(lists, number)
 
 
 @inline
@@ -201,18 +207,23 @@ def _lower_bound_to(collector: Collector, number: int, key: int) -> None:
 
 
 @inline
-def tighten(collector: Collector, number: int) -> None:
+def tighten(collector: Collector, number: int, insist: bool) -> None:
     """Lower the bound to suit the k-th smallest upper limit offered.
 
-    It is a long chain of dependent steps, so paths do it for several queries in a row.
+    It is a long chain of dependent steps, so paths do it for several queries in a row. For a large
+    k it waits until enough rows have come, unless the caller should `insist`.
     """
-    lists, k = collector.lists, collector.request.k
-    if lists.ladders.shape[1]:
-        slot = lists.slots[number]
-        uppers = lists.lowers[number] if collector.store.by_column != 0 else lists.uppers[number]
+    lists, k, has_uppers = collector.lists, collector.request.k, collector.store.by_column == 0
+    slot, uppers = lists.slots[number], lists.uppers[number] if has_uppers else lists.lowers[number]
+    if collector.request.mode != NEAREST:
+        return
+    if k <= RUNGS:
         key = climb(lists.ladders[number], k, uppers, slot.ranked, slot.waiting)
         slot.ranked = slot.waiting
         _lower_bound_to(collector, number, key)
+    elif slot.waiting >= max(k, slot.ranked + (1 if insist else k // _PATIENCE + 4)):
+        _lower_bound_to(collector, number, select(k, uppers, slot.waiting))
+        sift(lists, number, NO_KEY, has_uppers)
 
 
 @inline
@@ -228,4 +239,4 @@ def preview(collector: Collector, number: int, uppers: Lanes, lanes: int) -> Non
     request, lists = collector.request, collector.lists
     store(lists.chosen, 0, key_of(uppers))
     k = request.k + (request.first_row >= 0)  # One of them may be the query's own row.
-    _lower_bound_to(collector, number, kth_smallest(lists, k, lists.chosen, lanes))
+    _lower_bound_to(collector, number, select(k, lists.chosen, lanes))

@@ -15,12 +15,11 @@ from nearkin.engine.glance import (
     closeness,
     locate,
     new_sample,
-    pick,
 )
 from nearkin.engine.jit import inline, kernel, subroutine
 from nearkin.engine.nodes import LEAF, NODE, Nodes, put, sort_by_cell
 from nearkin.engine.partition import CHUNK, Marks, mark, move_marked_first
-from nearkin.engine.request import Store, numbered_row
+from nearkin.engine.request import Store, numbered_row, pick
 from nearkin.engine.simd.lanes import bits
 from nearkin.engine.simd.memory import load_first
 from nearkin.engine.simd.tile import PANEL

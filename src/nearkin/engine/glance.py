@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from nearkin.engine.distance import WIDTH, Floats, Metric, Row, coordinates
 from nearkin.engine.jit import inline, subroutine
-from nearkin.engine.request import Store, numbered_row
+from nearkin.engine.request import Store, numbered_row, pick
 from nearkin.engine.rounding import LEVELS, centred, folded, padded_width
 from nearkin.engine.simd.emit import Lanes
 from nearkin.engine.simd.lanes import absolute, fold_sum, maximum, minimum, muladd, splat
@@ -41,13 +41,6 @@ class Sample(NamedTuple):
 def new_sample(width: int) -> Sample:
     values, offsets = np.empty((2, SURVEYED, padded := padded_width(width)))
     return Sample(values, offsets, np.empty(width), np.empty(padded), np.empty((3, SURVEYED)))
-
-
-@inline
-def pick(i: int, count: int, total: int) -> int:
-    """The i-th of `count` positions: one in each equal share, at a step that matches no period."""
-    start, stop = i * total // count, (i + 1) * total // count
-    return start + ((i * 0x9E3779B9 & 0xFFFFFFFF) * (stop - start) >> 32)
 
 
 @subroutine

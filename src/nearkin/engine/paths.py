@@ -19,7 +19,6 @@ from nearkin.engine.nodes import in_tree_order
 from nearkin.engine.probes import new_probes
 from nearkin.engine.request import (
     BY_COLUMN,
-    NEAREST,
     NO_FRAMES,
     PAIRS,
     Ints,
@@ -90,9 +89,9 @@ class Path(ABC):
     @abstractmethod
     def _slots(self, queries: int, wanted: int) -> int: ...
 
-    def shelf(self, queries: int, wanted: int, ranking: bool) -> Shelf:
+    def shelf(self, queries: int, wanted: int) -> Shelf:
         slots = self._slots(queries, wanted)
-        return shelf_for(self._new_scratch, self.kinds, self.shape.width, slots, wanted, ranking)
+        return shelf_for(self._new_scratch, self.kinds, self.shape.width, slots, wanted)
 
     def loaded_kernel(self) -> Callable[..., int] | None:
         code: Callable[..., int] | None = self._search.known(self.kinds)
@@ -144,7 +143,7 @@ class Path(ABC):
         log: Log | None = None,
     ) -> int:
         """Answer some queries on this thread, and count the nodes or blocks that they met."""
-        shelf = self.shelf(len(order), wanted, request.mode == NEAREST)
+        shelf = self.shelf(len(order), wanted)
         lists, own = taken = shelf.take()
         lists = lists if log is None else lists._replace(log=log)
         collector = Collector(metric, self.store, request, lists, stop)

@@ -110,6 +110,13 @@ def sample_of(count: int, size: int = 32) -> Ints:
 
 
 @inline
+def pick(i: int, count: int, total: int) -> int:
+    """The i-th of `count` positions: one in each equal share, at a step that matches no period."""
+    start, stop = i * total // count, (i + 1) * total // count
+    return start + ((i * 0x9E3779B9 & 0xFFFFFFFF) * (stop - start) >> 32)
+
+
+@inline
 def numbered_row(points: Store, number: int) -> Row:
     if len(points.frames):
         return Row(points.values[number], points.frames[number, 0], points.frames[number, 1])

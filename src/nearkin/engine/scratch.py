@@ -35,10 +35,9 @@ def shelf_for(
     width: int,
     slots: int,
     wanted: int,
-    ranking: bool,
 ) -> Shelf:
     """Where `new(slots, width)` makes the path's part for kernels of these `kinds`."""
     return Shelf(
-        lambda: (new_shortlists(slots, wanted, ranking), new(slots, width)),
+        lambda: (new_shortlists(slots, wanted), new(slots, width)),
         keeps=slots * (list_length(wanted) + width) <= _MOST_KEPT,
     )

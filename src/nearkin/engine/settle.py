@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from nearkin.engine.collect import SURE, Collector, begin, bound_at, is_weighted, tighten, worth
 from nearkin.engine.distance import Floats, exact
 from nearkin.engine.jit import choice, inline, kernel, subroutine
-from nearkin.engine.request import COUNT, LIST, Ints, Request, fetch_row, row_at
-from nearkin.engine.shortlists import INFINITE_KEY, kth_smallest, sift
+from nearkin.engine.request import COUNT, LIST, NEAREST, Ints, Request, fetch_row, row_at
+from nearkin.engine.shortlists import INFINITE_KEY, RUNGS, select, sift
 from nearkin.engine.simd.lanes import cast, maximum, minimum
 from nearkin.engine.simd.memory import is_set
 from nearkin.engine.sort import precedes, sort
@@ -93,7 +93,11 @@ def _add_to_log(log: Log, query: int, places: Any, count: int) -> None:
 def _take(collector: Collector, number: int, most: int, last: bool) -> None:
     """Decide on the waiting rows with keys up to `most`. The answer so far then sets the bound."""
     request, lists = collector.request, collector.lists
-    slot, count, top = lists.slots[number], sift(lists, number, most), 0.0
+    slot, count, top = (
+        lists.slots[number],
+        sift(lists, number, most, collector.store.by_column == 0),
+        0.0,
+    )
     if most != SURE:
         count, top = _measure(collector, slot, lists.chosen[:count], -1)
     if request.mode >= COUNT:
@@ -117,17 +121,17 @@ def _settle(collector: Collector, number: int, final: bool) -> None:
     """
     request, lists = collector.request, collector.lists
     slot, enough = lists.slots[number], 0 if final else lists.places.shape[1] // 3
-    if not final:
-        tighten(collector, number)
+    if not final or request.k > RUNGS:
+        tighten(collector, number, True)
     loose = collector.store.by_column == 0 or collector.metric.slack > 1.0
     for turn in range(_SIFT if loose or request.mode >= LIST or not final else _REST, _REST + 1):
         if slot.waiting <= enough:
             break
         most = INFINITE_KEY if turn == _REST else SURE
         if turn == _BEST:
-            if not (loose and lists.ladders.shape[1] and slot.waiting > 2 * request.k):
+            if not (loose and request.mode == NEAREST and slot.waiting > 2 * request.k):
                 continue
-            most = kth_smallest(lists, request.k, lists.lowers[number], slot.waiting)
+            most = select(request.k, lists.lowers[number], slot.waiting)
         _take(collector, number, most, final and turn == _REST)
     if final and request.mode >= COUNT:
         request.indices[slot.query] = slot.found

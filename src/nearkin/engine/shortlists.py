@@ -10,11 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.engine.distance import Floats
-from nearkin.engine.jit import inline
+from nearkin.engine.jit import inline, subroutine
 from nearkin.engine.simd.emit import Lanes
 from nearkin.engine.simd.lanes import (
     bits,
     cast,
+    count_bits,
+    fold_max,
     fold_min,
     lane_numbers,
     maximum,
@@ -24,8 +26,8 @@ from nearkin.engine.simd.lanes import (
     splat,
     where,
 )
-from nearkin.engine.simd.memory import append, load, store
-from nearkin.engine.simd.network import lower_half, sort_lanes, upper_half
+from nearkin.engine.simd.memory import append, load, load_first, store
+from nearkin.engine.simd.network import lower_half, sort_lanes
 from nearkin.engine.sort import Bench, new_bench
 
 Keys = NDArray[np.int32]
@@ -34,13 +36,15 @@ INFINITE_KEY = 0x7FF00000
 MOST_OFFERED = 32
 """The most lanes in one offer."""
 
-_RUNG = 16
+RUNGS = 16
+"""The keys on a ladder. For a larger k, the bound comes from a selection now and then."""
 _MOST_INSERTED = 6
 """More keys than this are merged by a sorting network rather than inserted one by one."""
 _MOST_FOLDED = 6
 """Up to this k, only the least key in each lane is sorted. The ladder seldom loses a good one."""
-_TALLEST_LADDER = 512
-"""Each key costs k/16 steps to put on a ladder. For a larger k, only distances lower the bound."""
+_LOOSENESS = 16
+"""`select` may take one key in this many more than it needs."""
+_OCTAVE = 1 << 20
 _LONGEST_LIST = 1 << 18
 
 _NO_LOG = np.empty(0, np.int32)
@@ -54,7 +58,7 @@ class Shortlists(NamedTuple):
     """A slot, a bound, a list and a ladder for each query."""
 
     slots: NDArray[Any]
-    """Of the `waiting` rows, the first `ranked` have been shown to the ladder. A row whose filter
+    """Of the `waiting` rows, the first `ranked` have had their say in the bound. A row whose filter
     value is below `sure` is within the radius."""
     bounds: Floats
     """A row matters only if its filter value is at most this."""
@@ -63,7 +67,7 @@ class Shortlists(NamedTuple):
     uppers: Keys
     """The rows that wait, with the limits on their filter values."""
     ladders: Keys
-    """The smallest upper limits so far, sorted. The last ladder is spare."""
+    """The smallest upper limits so far, sorted."""
     chosen: NDArray[np.int32]
     bench: Bench
     log: NDArray[np.int32]
@@ -71,12 +75,11 @@ class Shortlists(NamedTuple):
 
 def list_length(wanted: int) -> int:
     """A long list is settled seldom; a short one gets an exact bound early if limits are loose."""
-    return min(8 * wanted + 96, _LONGEST_LIST) + MOST_OFFERED + _RUNG
+    return min(8 * wanted + 96, _LONGEST_LIST) + MOST_OFFERED + RUNGS
 
 
-def new_shortlists(slots: int, wanted: int, ranking: bool) -> Shortlists:
+def new_shortlists(slots: int, wanted: int) -> Shortlists:
     length = list_length(wanted)
-    rungs = wanted // _RUNG + 1 if ranking and wanted <= _TALLEST_LADDER else 0
     places, lowers, uppers = np.empty((3, slots, length), np.int32)
     return Shortlists(
         np.empty(slots, _SLOT),
@@ -84,7 +87,7 @@ def new_shortlists(slots: int, wanted: int, ranking: bool) -> Shortlists:
         places,
         lowers,
         uppers,
-        np.empty((slots + 1, rungs * _RUNG), np.int32),
+        np.empty((slots, RUNGS), np.int32),
         np.empty(length, np.int32),
         new_bench(length),
         _NO_LOG,
@@ -98,24 +101,23 @@ def key_of(value: Lanes) -> Lanes:
 
 @inline
 def is_full(lists: Shortlists, number: int) -> bool:
-    return bool(lists.slots[number].waiting > lists.places.shape[1] - _RUNG - MOST_OFFERED)
+    return bool(lists.slots[number].waiting > lists.places.shape[1] - RUNGS - MOST_OFFERED)
 
 
 @inline
-def clear_ladder(ladder: Keys) -> None:
-    for rung in range(0, len(ladder), _RUNG):
-        store(ladder, rung, splat(np.int32(INFINITE_KEY), _RUNG))
+def clear_ladder(lists: Shortlists, number: int) -> None:
+    store(lists.ladders, (number, 0), splat(np.int32(INFINITE_KEY), RUNGS))
 
 
 @inline
 def _some_keys(keys: Keys, at: int, stop: int) -> Lanes:
-    return where(lane_numbers(_RUNG) < stop - at, load(keys, at, _RUNG), INFINITE_KEY)
+    return where(lane_numbers(RUNGS) < stop - at, load(keys, at, RUNGS), INFINITE_KEY)
 
 
 @inline
 def _least_in_lanes(keys: Keys, at: int, stop: int) -> Lanes:
     least = _some_keys(keys, at, stop)
-    for first in range(at + _RUNG, stop, _RUNG):
+    for first in range(at + RUNGS, stop, RUNGS):
         least = minimum(least, _some_keys(keys, first, stop))
     return least
 
@@ -123,56 +125,61 @@ def _least_in_lanes(keys: Keys, at: int, stop: int) -> Lanes:
 @inline
 def climb(ladder: Keys, k: int, keys: Keys, at: int, stop: int) -> Any:
     """Put some keys on a ladder, and return a key that k of those so far do not exceed."""
-    bottom = splat(np.int32(0), _RUNG)
-    if k <= _RUNG:
-        rung = load(ladder, 0, _RUNG)
-        if k == 1:
-            store(ladder, 0, minimum(rung, _least_in_lanes(keys, at, stop)))
-            return fold_min(load(ladder, 0, _RUNG))
-        while stop - at > _MOST_INSERTED:
-            end = stop if k <= _MOST_FOLDED else min(at + _RUNG, stop)
-            rung, at = lower_half(rung, sort_lanes(_least_in_lanes(keys, at, end))), end
-        for each in range(at, stop):
-            rung = minimum(rung, maximum(shift_in(bottom, rung), keys[each]))
-        store(ladder, 0, rung)
-        return ladder[k - 1]
-    while at < stop:
-        # A rung keeps the smallest of itself and of what the rung below it cannot keep.
-        if stop - at > _MOST_INSERTED:
-            fresh, below = sort_lanes(_some_keys(keys, at, stop)), bottom
-            for step in range(0, k, _RUNG):
-                rung = load(ladder, step, _RUNG)
-                store(ladder, step, lower_half(rung, upper_half(below, fresh)))
-                below = rung
-            at += _RUNG
-        else:
-            below, key = bottom, keys[at]
-            for step in range(0, k, _RUNG):
-                rung = load(ladder, step, _RUNG)
-                store(ladder, step, minimum(rung, maximum(shift_in(below, rung), key)))
-                below = rung
-            at += 1
+    rungs = load(ladder, 0, RUNGS)
+    if k == 1:
+        store(ladder, 0, minimum(rungs, _least_in_lanes(keys, at, stop)))
+        return fold_min(load(ladder, 0, RUNGS))
+    while stop - at > _MOST_INSERTED:
+        end = stop if k <= _MOST_FOLDED else min(at + RUNGS, stop)
+        rungs, at = lower_half(rungs, sort_lanes(_least_in_lanes(keys, at, end))), end
+    for each in range(at, stop):
+        rungs = minimum(rungs, maximum(shift_in(splat(np.int32(0), RUNGS), rungs), keys[each]))
+    store(ladder, 0, rungs)
     return ladder[k - 1]
 
 
-@inline
-def kth_smallest(lists: Shortlists, k: int, keys: Keys, count: int) -> Any:
-    spare = lists.ladders[len(lists.slots)]
-    clear_ladder(spare)
-    return climb(spare, k, keys, 0, count)
+@subroutine
+def select(k: int, keys: Keys, count: int) -> int:
+    """A key that k of the first `count` do not exceed, nor many more unless they tie.
+
+    It is found by bisection. Keys are like logarithms, so the first steps down are kept short.
+    """
+    least, most = splat(np.int32(INFINITE_KEY), RUNGS), splat(np.int32(0), RUNGS)
+    for at in range(0, count, RUNGS):
+        least = minimum(least, _some_keys(keys, at, count))
+        most = maximum(most, load_first(keys, at, RUNGS, count - at))
+    low, high = cast(fold_min(least), np.int64) - 1, cast(fold_max(most), np.int64)
+    within, step, whole = count, _OCTAVE, count & -RUNGS
+    rest = _some_keys(keys, whole, count)
+    while within > k + k // _LOOSENESS and high - low > 1:
+        middle, step = max((low + high) >> 1, high - step), 2 * step
+        below = count_bits(bits(rest <= middle))
+        for at in range(0, whole, RUNGS):
+            below += count_bits(bits(load(keys, at, RUNGS) <= middle))
+        enough = below >= k
+        low, high = where(enough, low, middle), where(enough, middle, high)
+        within = where(enough, below, within)
+    return int(high)
 
 
 @inline
-def sift(lists: Shortlists, number: int, most: int) -> int:
+def sift(lists: Shortlists, number: int, most: int, has_uppers: bool) -> int:
     """Drop the rows that the bound has passed. Of the rest, choose those with keys up to `most`."""
     slot, lowers, places = lists.slots[number], lists.lowers[number], lists.places[number]
     limit, waiting, kept, chosen = key_of(lists.bounds[number]), slot.waiting, 0, 0
-    for at in range(0, waiting, _RUNG):
-        keys, some = load(lowers, at, _RUNG), load(places, at, _RUNG)
-        live = bits(keys <= limit) & ((1 << min(waiting - at, _RUNG)) - 1)
+    for at in range(0, waiting, RUNGS):
+        keys, some = load(lowers, at, RUNGS), load(places, at, RUNGS)
+        live = bits(keys <= limit) & ((1 << min(waiting - at, RUNGS)) - 1)
         now = live & bits(keys <= most)
         chosen = append(lists.chosen, chosen, some, now)
-        if live != now:
+        if most != INFINITE_KEY:
+            if has_uppers:
+                append(
+                    lists.uppers,
+                    (number, kept),
+                    load(lists.uppers, (number, at), RUNGS),
+                    live ^ now,
+                )
             append(lowers, kept, keys, live ^ now)
             kept = append(places, kept, some, live ^ now)
     slot.waiting = slot.ranked = kept

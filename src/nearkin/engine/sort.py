@@ -1,43 +1,51 @@
 """Putting a query's candidates in order of (distance, row), with few branches."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.engine.distance import Floats
-from nearkin.engine.jit import inline
-from nearkin.engine.simd.lanes import cast, minimum, splat, where, where_bits
+from nearkin.engine.jit import inline, subroutine
+from nearkin.engine.partition import CHUNK, Marks, move_marked_first
+from nearkin.engine.request import Ints, pick
+from nearkin.engine.simd.emit import Lanes
+from nearkin.engine.simd.lanes import bits, cast, count_bits, minimum, splat, where, where_bits
 from nearkin.engine.simd.memory import load, store
 
-_RUN = 256
-"""Candidates ranked by comparing all pairs, which costs more than merging in longer runs."""
+_RUN = 64
+"""So many candidates are ranked by comparing all pairs. More are first parted, as in quicksort."""
 _LANES = 16
 _STEPS = 2**31 // _RUN - 1
 
 
 class Bench(NamedTuple):
-    """Two sides, each with room for the candidates and a vector more; a pass moves them across."""
+    """Two sides, each with room for the candidates and some more; sorting moves them across."""
 
     distances: Floats
     rows: NDArray[np.int32]
     keys: NDArray[np.int32]
     ranks: NDArray[np.int32]
+    marks: Marks
+    stops: Ints
+    """Where the parts end that are still to be sorted."""
 
 
 def new_bench(length: int) -> Bench:
-    sides = np.empty((2, length + _LANES)), np.empty((2, length + _LANES), np.int32)
-    return Bench(*sides, np.empty(_RUN, np.int32), np.empty(_RUN, np.int32))
+    sides = np.empty((2, length + 2 * CHUNK)), np.empty((2, length + 2 * CHUNK), np.int32)
+    keys, ranks = np.empty((2, _RUN), np.int32)
+    marks = np.empty(length // CHUNK + 1, np.uint16)
+    return Bench(*sides, keys, ranks, marks, np.empty(length, np.int64))
 
 
 @inline
-def precedes(distance: float, row: int, other_distance: float, other_row: int) -> bool:
+def precedes(distance: Lanes, row: Lanes, other_distance: Lanes, other_row: Lanes) -> Any:
     return (distance < other_distance) | ((distance == other_distance) & (row < other_row))
 
 
 @inline
 def _rank_roughly(bench: Bench, start: int, size: int, top: float) -> None:
-    """Rank a run by distances cut to 23 bits; positions in the low bits make the keys distinct."""
+    """Rank a run by distances cut to 25 bits; positions in the low bits make the keys distinct."""
     scale = _STEPS / top
     for first in range(0, size, _LANES):
         # Filled lane by lane: a vector load would wait for all the scalar stores before it.
@@ -60,8 +68,7 @@ def _rank_exactly(bench: Bench, start: int, size: int) -> None:
         own, own_rows = load(distances, start + first, _LANES), load(rows, start + first, _LANES)
         ranks = splat(np.int32(0), _LANES)
         for at in range(start, start + size):
-            is_after = (own > distances[at]) | ((own == distances[at]) & (own_rows > rows[at]))
-            ranks = where(is_after, ranks + 1, ranks)
+            ranks = where(precedes(distances[at], rows[at], own, own_rows), ranks + 1, ranks)
         store(bench.ranks, first, ranks)
 
 
@@ -85,17 +92,29 @@ def _sort_run(bench: Bench, start: int, size: int, top: float) -> None:
 
 
 @inline
-def _merge_runs(bench: Bench, side: int, count: int, run: int) -> None:
-    distances, rows = bench.distances[side], bench.rows[side]
-    for start in range(0, count, 2 * run):
-        middle, stop = min(start + run, count), min(start + 2 * run, count)
-        left, right = start, middle
-        for to in range(start, stop):
-            ahead = precedes(distances[right], rows[right], distances[left], rows[left])
-            from_right = (left == middle) | ((right < stop) & ahead)
-            taken = where(from_right, right, left)
-            bench.distances[1 - side, to], bench.rows[1 - side, to] = distances[taken], rows[taken]
-            left, right = left + 1 - from_right, right + from_right
+def _pivot(bench: Bench, start: int, size: int) -> int:
+    """The middle one of three candidates. None is the least of all, so each side gets one."""
+    distances, rows = bench.distances[0], bench.rows[0]
+    a, b, c = start + pick(0, 3, size), start + pick(1, 3, size), start + pick(2, 3, size)
+    a_b = precedes(distances[a], rows[a], distances[b], rows[b])
+    b_c = precedes(distances[b], rows[b], distances[c], rows[c])
+    a_c = precedes(distances[a], rows[a], distances[c], rows[c])
+    return int(where(a_b == b_c, b, where(a_b == a_c, c, a)))
+
+
+@subroutine
+def _part(bench: Bench, start: int, stop: int) -> int:
+    """Move the candidates that precede a pivot to the front, and return where they end."""
+    distances, rows, middle = bench.distances[0], bench.rows[0], start
+    pivot = _pivot(bench, start, stop - start)
+    distance, row = distances[pivot], rows[pivot]
+    for at in range(start, stop, CHUNK):
+        ahead = precedes(load(distances, at, CHUNK), load(rows, at, CHUNK), distance, row)
+        chosen = bits(ahead) & ((1 << min(stop - at, CHUNK)) - 1)
+        bench.marks[(at - start) // CHUNK], middle = chosen, middle + count_bits(chosen)
+    move_marked_first(distances, start, stop, bench.marks, bench.distances[1, start:])
+    move_marked_first(rows, start, stop, bench.marks, bench.rows[1, start:])
+    return middle
 
 
 @inline
@@ -106,10 +125,13 @@ def sort(bench: Bench, count: int, top: float) -> int:
     """
     if count < 2:
         return 0
-    for start in range(0, count, _RUN):
-        _sort_run(bench, start, min(_RUN, count - start), top)
-    side, run = 1, _RUN
-    while run < count:
-        _merge_runs(bench, side, count, run)
-        side, run = 1 - side, 2 * run
-    return side
+    start, stop, waiting = 0, count, 0
+    while True:
+        while stop - start > _RUN:
+            bench.stops[waiting], waiting = stop, waiting + 1
+            stop = _part(bench, start, stop)
+        _sort_run(bench, start, stop - start, top)
+        if not waiting:
+            return 1
+        waiting -= 1
+        start, stop = stop, bench.stops[waiting]

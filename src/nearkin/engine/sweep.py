@@ -159,7 +159,7 @@ def _sweep_strip(visit: Visit, strip: _Strip) -> None:
         busy, offered = busy & (busy - 1), offered | 1 << i
     while offered:
         probe, offered = probes[lowest_bit(offered)], offered & (offered - 1)
-        tighten(visit.collector, probe.slot)
+        tighten(visit.collector, probe.slot, False)
         aim(visit, probe)
 
 

@@ -116,7 +116,7 @@ def _offer_own_rows(collector: Collector, trail: Trail, node: Any, live: int) ->
             if is_full(collector.lists, slot):
                 settle(collector, slot, slot + 1, False)
     while offered:
-        tighten(collector, lowest_bit(offered))
+        tighten(collector, lowest_bit(offered), False)
         offered &= offered - 1
 
 

@@ -28,16 +28,11 @@ def sort_lanes(emit: Emitter, lanes: Value) -> Any:
     return ordered
 
 
-def _half(extreme: str) -> Any:
-    def merge(emit: Emitter, a: Value, b: Value) -> Any:
-        backwards = emit.pick(b.ir, reversed(range(b.kind.count)))
-        return _sort_bitonic(emit, emit.elementwise(extreme, a.ir, backwards), b.kind.count)
-
-    return operation(lambda a, b: a)(merge)
-
-
-# The two halves, each sorted, of two sorted vectors merged.
-lower_half, upper_half = _half("smin"), _half("smax")
+@operation(lambda a, b: a)
+def lower_half(emit: Emitter, a: Value, b: Value) -> Any:
+    """The smaller half of two sorted vectors, sorted."""
+    backwards = emit.pick(b.ir, reversed(range(b.kind.count)))
+    return _sort_bitonic(emit, emit.elementwise("smin", a.ir, backwards), b.kind.count)
 
 
 @operation(lambda lanes: lanes)
