@@ -15,6 +15,7 @@ from nearkin.engine.power import is_multiplied, power, root
 from nearkin.engine.simd.emit import Lanes
 from nearkin.engine.simd.lanes import (
     absolute,
+    bits,
     cast,
     fold_max,
     fold_sum,
@@ -25,7 +26,7 @@ from nearkin.engine.simd.lanes import (
     sqrt,
     where,
 )
-from nearkin.engine.simd.memory import load, load_first
+from nearkin.engine.simd.memory import gather, load, load_first
 
 Floats = NDArray[np.float64]
 
@@ -220,6 +221,28 @@ def exact(metric: Metric, row: Row, query: Floats) -> float:
             return 1.0
         total = min(total, 4.0) if top == 1.0 else total
     return total * top * top / metric.divisor
+
+
+@inline
+def suits_lanes(metric: Metric) -> bool:
+    """Whether `exact` adds the terms in turn and then takes at most a square root."""
+    return bool(
+        len(metric.weights) < WIDTH and metric.form == PLAIN and metric.norm == metric.filter
+    )
+
+
+@inline
+def exact_in_lanes(metric: Metric, columns: Any, places: Lanes, query: Floats) -> tuple[Lanes, int]:
+    """`exact` for a row in each lane, and a bit for each lane in which it has the same result."""
+    norm = metric.filter
+    totals = tops = splat(0.0, WIDTH)
+    for j in range(len(query)):
+        points = cast(gather(columns[j], places), np.float64)
+        gaps = gap_to_point(metric.periodic, metric.periods[j], points, query[j])
+        totals = combine(norm, totals, term(norm, gaps, 0.0) * metric.weights[j])
+        tops = maximum(tops, absolute(gaps))
+    is_safe = ((totals > _SAFE_LOW) & (totals < _SAFE_HIGH)) | (tops == 0.0)
+    return length(norm, totals, 0.0), bits(is_safe) if norm == EUCLIDEAN else -1
 
 
 @kernel

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.engine.collect import SURE, Collector, begin, bound_at, is_weighted, tighten, worth
-from nearkin.engine.distance import Floats, exact
+from nearkin.engine.distance import WIDTH, Floats, exact, exact_in_lanes, suits_lanes
 from nearkin.engine.jit import choice, inline, kernel, subroutine
 from nearkin.engine.request import COUNT, LIST, NEAREST, Ints, Request, fetch_row, row_at
 from nearkin.engine.shortlists import INFINITE_KEY, RUNGS, select, sift
-from nearkin.engine.simd.lanes import cast, maximum, minimum
-from nearkin.engine.simd.memory import is_set
+from nearkin.engine.simd.lanes import bits, cast, fold_max, maximum, minimum, splat, where_bits
+from nearkin.engine.simd.memory import append, gather, is_set, load_first
 from nearkin.engine.sort import precedes, sort
 
 Log = NDArray[np.int32]
@@ -21,6 +21,7 @@ Log = NDArray[np.int32]
 _SIFT, _BEST, _REST = range(3)
 _LOOKAHEAD = 6
 """Rows fetched ahead of the one being measured."""
+_FEWEST_IN_LANES = 4
 
 _fetch = choice(
     {
@@ -31,22 +32,44 @@ _fetch = choice(
 
 
 @inline
+def _measure_lanes(collector: Collector, slot: Any, places: Any, barred: int) -> Any:
+    """`_measure` for as long as it can be done WIDTH rows at a time. Also return how far it got."""
+    points, lists, query = collector.store, collector.lists, collector.request.queries[slot.query]
+    at, count, top = 0, 0, splat(0.0, WIDTH)
+    while len(places) - at >= _FEWEST_IN_LANES:
+        size = min(len(places) - at, WIDTH)
+        some, inside = load_first(places, at, WIDTH, size), (1 << size) - 1
+        distances, known = exact_in_lanes(collector.metric, points.values, some, query)
+        if inside & ~known:
+            break
+        rows = gather(points.rows, some)
+        live = inside & bits(distances <= slot.radius) & ~bits(rows == barred)
+        append(lists.bench.distances, (0, count), distances, live)
+        append(lists.bench.rows, (0, count), rows, live)
+        at, count = at + size, append(lists.chosen, count, some, live)
+        top = maximum(top, where_bits(live, distances, 0.0))
+    return at, count, fold_max(top)
+
+
+@inline
 def _measure(collector: Collector, slot: Any, places: Any, barred: int) -> tuple[int, float]:
-    """Keep the places that are in range, and put their rows on the bench with their distances.
+    """Put the places that are in range in `chosen`, and their rows and distances on the bench.
 
     Return their count, and about the largest distance.
     """
-    points, bench = collector.store, collector.lists.bench
-    query, radius, count, top = collector.request.queries[slot.query], slot.radius, 0, 0.0
+    points, lists, bench = collector.store, collector.lists, collector.lists.bench
+    query, radius, done, count, top = collector.request.queries[slot.query], slot.radius, 0, 0, 0.0
+    if points.by_column != 0 and len(places) >= _FEWEST_IN_LANES and suits_lanes(collector.metric):
+        done, count, top = _measure_lanes(collector, slot, places, barred)
     for at in range(min(len(places), _LOOKAHEAD)):
         _fetch(points.by_column, points, places[at])
-    for at in range(len(places)):
+    for at in range(done, len(places)):
         if at + _LOOKAHEAD < len(places):
             _fetch(points.by_column, points, places[at + _LOOKAHEAD])
         place = places[at]
         distance = exact(collector.metric, row_at(points.by_column, points, place), query)
         bench.distances[0, count], bench.rows[0, count] = distance, points.rows[place]
-        places[count] = place
+        lists.chosen[count] = place
         count += (distance <= radius) & (points.rows[place] != barred)
         top = maximum(top, distance)
     return count, minimum(top, radius)

@@ -10,7 +10,15 @@ from nearkin.engine.jit import inline, subroutine
 from nearkin.engine.partition import CHUNK, Marks, move_marked_first
 from nearkin.engine.request import Ints, pick
 from nearkin.engine.simd.emit import Lanes
-from nearkin.engine.simd.lanes import bits, cast, count_bits, minimum, splat, where, where_bits
+from nearkin.engine.simd.lanes import (
+    bits,
+    cast,
+    count_bits,
+    lane_numbers,
+    minimum,
+    splat,
+    where,
+)
 from nearkin.engine.simd.memory import load, store
 
 _RUN = 64
@@ -48,12 +56,8 @@ def _rank_roughly(bench: Bench, start: int, size: int, top: float) -> None:
     """Rank a run by distances cut to 25 bits; positions in the low bits make the keys distinct."""
     scale = _STEPS / top
     for first in range(0, size, _LANES):
-        # Filled lane by lane: a vector load would wait for all the scalar stores before it.
-        keys = splat(np.int32(0), _LANES)
-        for at in range(first, min(first + _LANES, size)):
-            steps = cast(minimum(bench.distances[0, start + at] * scale, _STEPS), np.int64)
-            keys = where_bits(~(1 << (at - first)), keys, steps * _RUN + at)
-        store(bench.keys, first, keys)
+        steps = minimum(load(bench.distances, (0, start + first), _LANES) * scale, _STEPS)
+        store(bench.keys, first, cast(steps, np.int32) * _RUN + (lane_numbers(_LANES) + first))
     for first in range(0, size, _LANES):
         keys, ranks = load(bench.keys, first, _LANES), splat(np.int32(0), _LANES)
         for at in range(size):

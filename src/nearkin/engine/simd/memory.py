@@ -1,5 +1,6 @@
 """Moving Lanes to and from arrays. Lanes run along the last axis, and indices never wrap."""
 
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
@@ -36,12 +37,23 @@ def load(emit: Emitter, array: Value, index: Value, count: Value) -> Any:
     *outer, first = emit.indices(index)
     if array.kind.layout == "C":
         return emit.read(array, [*outer, first], emit.result)
+    return _one_by_one(emit, array, outer, lambda lane: emit.add(first, I64(lane)))
+
+
+def _one_by_one(emit: Emitter, array: Value, outer: list[Any], last: Callable[[int], Any]) -> Any:
     lanes = emit.result(None)
     for lane in range(emit.result.count):
-        at = [*outer, emit.add(first, I64(lane))]
-        item = emit.load(emit.pointer(array, at, emit.result.element, I64(1)))
+        item = emit.load(emit.pointer(array, [*outer, last(lane)], emit.result.element, I64(1)))
         lanes = emit.insert_element(lanes, item, I32(lane))
     return lanes
+
+
+@operation(lambda array, places: LanesType(array.dtype, places.count))
+def gather(emit: Emitter, array: Value, places: Value) -> Any:
+    """The items at some places. On many processors, single loads beat the gather instruction."""
+    return _one_by_one(
+        emit, array, [], lambda lane: emit.zext(emit.extract_element(places.ir, I32(lane)), I64)
+    )
 
 
 @operation(_lanes_of)
