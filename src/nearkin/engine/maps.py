@@ -13,6 +13,8 @@ from nearkin.engine.simd.memory import load_first, store_first
 
 _SMALLEST = 1e-300
 """A row with no larger value is a zero vector: the gain that it needs would overflow."""
+_ABREAST = 32
+"""Sums in progress: enough that no addition waits for the last."""
 
 
 @kernel
@@ -62,10 +64,9 @@ def transform(values: Floats, centre: Floats, matrix: Floats, out: Floats) -> No
     """Write (values - centre) @ matrix."""
     width = out.shape[1]
     for i in range(len(values)):
-        for at in range(0, width, WIDTH):
-            totals = splat(0.0, WIDTH)
+        for at in range(0, width, _ABREAST):
+            totals = splat(0.0, _ABREAST)
             for j in range(len(matrix)):
-                totals = totals + load_first(matrix, (j, at), WIDTH, width - at) * (
-                    values[i, j] - centre[j]
-                )
+                factors = load_first(matrix, (j, at), _ABREAST, width - at)
+                totals = totals + factors * (values[i, j] - centre[j])
             store_first(out, (i, at), totals, width - at)

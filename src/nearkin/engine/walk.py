@@ -79,14 +79,21 @@ def new_trail(width: int, visits: int) -> Trail:
 
 
 @inline
-def _offer_places(collector: Collector, trail: Trail, slot: int, first: int, count: int) -> bool:
-    """Offer up to MOST_OFFERED rows. Their filter values are as good as exact."""
-    metric, columns = collector.metric, collector.store.values
+def leaf_levels(metric: Metric, columns: NDArray[Any], first: int, query: Floats) -> Lanes:
+    """The filter values of MOST_OFFERED places from `first` on."""
     levels = splat(0.0, MOST_OFFERED)
     for j in range(len(columns)):
         points = cast(load(columns, (j, first), MOST_OFFERED), np.float64)
-        gaps = gap_to_point(metric.periodic, metric.periods[j], points, trail.columns[j, slot])
+        gaps = gap_to_point(metric.periodic, metric.periods[j], points, query[j])
         levels = accumulate(metric.filter, levels, gaps * metric.stretch[j])
+    return levels
+
+
+@inline
+def _offer_places(collector: Collector, trail: Trail, slot: int, first: int, count: int) -> bool:
+    """Offer up to MOST_OFFERED rows. Their filter values are as good as exact."""
+    columns = collector.store.values
+    levels = leaf_levels(collector.metric, columns, first, trail.columns[:, slot])
     live = bits(levels <= collector.lists.bounds[slot]) & ((1 << count) - 1)
     if live or len(columns) <= _FEW_COLUMNS:  # An empty offer costs less than a wrong guess.
         live = screen(collector, slot, first, live)

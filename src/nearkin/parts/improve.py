@@ -15,18 +15,15 @@ from nearkin.engine.distance import (
     Floats,
     Metric,
     Row,
-    accumulate,
     box_level,
     exact,
-    gap_to_point,
 )
 from nearkin.engine.jit import inline, kernel
 from nearkin.engine.nodes import TWINS, span
 from nearkin.engine.request import Ints
 from nearkin.engine.shortlists import MOST_OFFERED
-from nearkin.engine.simd.lanes import bits, cast, lowest_bit, splat
-from nearkin.engine.simd.memory import load
-from nearkin.engine.walk import Tree
+from nearkin.engine.simd.lanes import bits, lowest_bit
+from nearkin.engine.walk import Tree, leaf_levels
 from nearkin.results import Neighbors
 
 
@@ -71,17 +68,6 @@ def _bound(metric: Metric, search: _Search) -> float:
 
 
 @inline
-def _within(rows: Rows, first: int, query: Floats, bound: float) -> int:
-    """A bit for each place from `first` on whose filter value is within the bound."""
-    metric, levels = rows.metric, splat(0.0, MOST_OFFERED)
-    for j in range(len(rows.columns)):
-        points = cast(load(rows.columns, (j, first), MOST_OFFERED), np.float64)
-        gaps = gap_to_point(metric.periodic, metric.periods[j], points, query[j])
-        levels = accumulate(metric.filter, levels, gaps * metric.stretch[j])
-    return int(bits(levels <= bound))
-
-
-@inline
 def _insert(search: _Search, distance: float, id_: int) -> None:
     """An empty slot holds infinity and a marker past every id, so any row comes before it."""
     distances, ids, at = search.distances, search.ids, len(search.ids)
@@ -97,7 +83,7 @@ def _offer(rows: Rows, roster: Roster, search: _Search, start: int, stop: int, m
     """Offer the live rows at these places, or at least the first `most`. Returns the new bound."""
     bound = _bound(rows.metric, search)
     while start < stop and most > 0:
-        near = _within(rows, start, search.query, bound)
+        near = bits(leaf_levels(rows.metric, rows.columns, start, search.query) <= bound)
         near &= (1 << min(stop - start, MOST_OFFERED)) - 1
         while near:
             place, near = start + lowest_bit(near), near & (near - 1)
