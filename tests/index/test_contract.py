@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import nearkin
-from nearkin.engine import answer
+from nearkin.engine import job
 from tests.index import hard_data as data
 from tests.index.promise import (
     PATHS,
@@ -232,13 +232,13 @@ def test_a_few_queries_with_far_more_hits_than_the_rest(path, usual):
     index = nearkin.Index(points, algorithm=path)
     ranking = Ranking(index, queries)
     counts = np.full(len(queries), usual)
-    counts[[7, 150, 151, 290]] = 4095, 4096, 4097, 9000
+    counts[[7, 150, 151, 290]] = 2047, 2048, 2049, 9000
     radii = ranking.distances[np.arange(len(queries)), counts - 1]
     assert_same_bits(flat(index.query_radius(queries, radii)), ranking.within(radii))
 
 
 def test_queries_that_are_converted_in_several_batches(monkeypatch):
-    monkeypatch.setattr(answer, "_BATCH_VALUES", 100)
+    monkeypatch.setattr(job, "_BATCH_VALUES", 100)
     points, queries = data.make(data.tenths, (600, 5))
     assert_promise(points, queries, sample=SAMPLE)
     assert_self_queries(points, np.arange(0, 600, 37))
@@ -253,3 +253,43 @@ def test_one_query_with_more_hits_than_a_shortlist_holds():
         index, k = nearkin.Index(points, algorithm=path), 550_000
         assert_same_bits(index.query([0], k), (distances[None, :k], rows[None, :k]))
         assert_same_bits(index.query_radius([0], 999)[0], (distances, rows))
+
+
+@pytest.mark.parametrize("columns", [3, 9])
+def test_queries_that_far_outnumber_the_rows(path, columns, monkeypatch, rng):
+    points, queries = np.split(rng.integers(6, size=(3040, columns)) / 10, [40])
+    index = nearkin.Index(points, algorithm=path, n_jobs=2)
+    ranking, mask = Ranking(index, queries), rng.random(40) < 0.4
+    radii, groups = ranking.distances[:, 9], rng.integers(3, size=3040)
+    monkeypatch.setattr(job, "_CACHED_VALUES", 1000)
+    steps = []
+    found = index.query(
+        queries, 5, max_distance=radii, mask=mask, progress=lambda *at: steps.append(at)
+    )
+    assert_same_bits(found, ranking.nearest(5, radii, mask))
+    assert len(steps) > 10
+    assert steps[-1] == (3000, 3000)
+    counts = index.count(queries, radii, groups=groups[:40], query_groups=groups[40:])
+    assert_same_bits(
+        [counts], [np.diff(ranking.within(radii, groups[:40] != groups[40:, None])[0])]
+    )
+    queries[2500, 1] = np.nan
+    with pytest.raises(ValueError, match="row 2500, column 1"):
+        index.query(queries, 5)
+
+
+@every_target
+@pytest.mark.parametrize("columns", [16, 23, 64, 150])
+def test_rows_with_spikes_which_the_scan_rotates(columns, rng):
+    points, queries = np.split(rng.lognormal(sigma=3, size=(941, columns)), [900])
+    points[5], queries[0] = 1e200, 1e-200
+    assert_promise(points, queries, ks=(1, 17), sample=SAMPLE)
+
+
+def test_hundreds_of_clumps_some_of_them_twins(rng):
+    centres, sizes = rng.normal(size=(300, 6)) * 1e3, rng.choice([0, 1e-3, 1], 300)
+    picks = np.concatenate([rng.integers(300, size=30_041), rng.integers(3, size=20_000)])
+    queries, points = np.split(
+        centres[picks] + rng.normal(size=(50_041, 6)) * sizes[picks, None], [41]
+    )
+    assert_promise(points, queries, ks=(1, 150), sample=SAMPLE)

@@ -239,4 +239,8 @@ def preview(collector: Collector, number: int, uppers: Lanes, lanes: int) -> Non
     request, lists = collector.request, collector.lists
     store(lists.chosen, 0, key_of(uppers))
     k = request.k + (request.first_row >= 0)  # One of them may be the query's own row.
-    _lower_bound_to(collector, number, select(k, lists.chosen, lanes))
+    if k > RUNGS:
+        _lower_bound_to(collector, number, select(k, lists.chosen, lanes))
+    else:
+        _lower_bound_to(collector, number, climb(lists.ladders[number], k, lists.chosen, 0, lanes))
+        clear_ladder(lists, number)  # These rows will be offered, and must not count twice.

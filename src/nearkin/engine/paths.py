@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, lru_cache
 from typing import Any, ClassVar
 
 import numpy as np
@@ -101,18 +101,12 @@ class Path(ABC):
         has_zeros = self.metric.form == COSINE and not queries.any(axis=1).all()
         return with_zero_vectors(self.metric) if has_zeros else self.metric
 
-    def search(
-        self, metric: Metric, request: Request, wanted: int, n_jobs: int | None, tick: Tick
-    ) -> None:
-        """Answer a request in which no query wants more than `wanted` rows."""
-        self.deal(partial(self.run, metric, request, wanted), request, wanted, n_jobs, tick)
-
     def deal(
         self,
         work: Callable[[Ints, Any], Result],
         request: Request,
         wanted: int,
-        n_jobs: int | None,
+        crew: Crew,
         tick: Tick,
     ) -> list[Result]:
         """Call `work(order, stop)` on pieces of the queries, each of which lie close together."""
@@ -123,8 +117,7 @@ class Path(ABC):
             if tick is not None:
                 tick(count)
             return [result]
-        crew = Crew(n_jobs)
-        if request.mode == PAIRS:
+        if request.mode == PAIRS or len(self.structure.nodes) == 1:
             order = np.arange(count)
         else:
             order = in_tree_order(self.structure.nodes, request.queries, crew)

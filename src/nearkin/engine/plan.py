@@ -73,7 +73,7 @@ class Planner:
     def __init__(self, points: Store, metric: Metric, layout: Layout, crew: Crew) -> None:
         self.metric, self.layout, self.n_jobs = metric, layout, crew.n_jobs
         self.width = len(metric.stretch)
-        self._size = points.size
+        self.size = points.size
         self._is_open = layout.algorithm == "auto"
         self._asked = self._next_review = self._reviewed_for = 0
         self._seen: dict[int, float] = {}
@@ -85,7 +85,7 @@ class Planner:
 
     @property
     def _shape(self) -> Shape:
-        return Shape(self._size, self.width)
+        return Shape(self.size, self.width)
 
     @property
     def algorithm(self) -> str:

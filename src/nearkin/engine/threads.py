@@ -82,7 +82,13 @@ class Crew:
 
     def __init__(self, n_jobs: int | None) -> None:
         self.n_jobs = n_jobs
-        self._stop = bytearray(1)
+        self._stop, self._is_member = bytearray(1), False
+
+    def member(self) -> "Crew":
+        """A crew for use inside a piece of this one's work: it has just that piece's thread."""
+        member = Crew(1)
+        member._stop, member._is_member = self._stop, True
+        return member
 
     @property
     def stop(self) -> NDArray[np.uint8]:
@@ -111,7 +117,7 @@ class Crew:
                 if report is not None:
                     report(piece)
 
-        takes_part = nanoseconds <= _BRIEF_NANOSECONDS * len(pieces)
+        takes_part = self._is_member or nanoseconds <= _BRIEF_NANOSECONDS * len(pieces)
         workers = min(self.size_for(nanoseconds), len(pieces)) - takes_part
         if workers > 0 and threading.main_thread().is_alive():
             self._supervise(drain, workers, takes_part, done)

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin import inputs, stored
-from nearkin.engine.answer import Question
 from nearkin.engine.distance import Floats
+from nearkin.engine.job import Question
 from nearkin.engine.request import ALL_ALLOWED, NO_INTS, NO_LIMIT, Allowed, Ints
 from nearkin.parts.ledger import Ledger
 from nearkin.parts.snapshot import Snapshot

@@ -6,7 +6,7 @@ from time import perf_counter_ns
 import numpy as np
 
 from nearkin.engine import answer, memory
-from nearkin.engine.answer import Question
+from nearkin.engine.job import Question
 from nearkin.engine.paths import Tick
 from nearkin.engine.request import ALL_ALLOWED, NO_INTS, Ints, sample_of
 from nearkin.merge import merge_hits, merge_into, renumber
