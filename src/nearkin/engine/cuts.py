@@ -96,7 +96,8 @@ def _part(points: Store, scratch: _Scratch, start: int, stop: int, node: Any, tw
 def _plan(metric: Metric, points: Store, rows: Rows, size: int, sample: Sample, node: Any) -> int:
     """Give a node a cut, if some rows that stand for `size` need one. Or return a common twin."""
     node.axis = LEAF
-    if len(rows) < SURVEYED or size <= _CLUMPED_ROWS:
+    # The places that pad a block would outweigh very narrow rows.
+    if len(rows) < SURVEYED or size <= _CLUMPED_ROWS * (1 + (len(sample.centre) <= 4)):
         return -1
     locate(metric, points, rows, sample)
     near, commonest, twins = closeness(metric, sample)
