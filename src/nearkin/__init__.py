@@ -21,8 +21,8 @@ if TYPE_CHECKING:
     from nearkin.estimators.unsupervised import kneighbors_graph as kneighbors_graph
     from nearkin.estimators.unsupervised import radius_neighbors_graph as radius_neighbors_graph
     from nearkin.index import Index as Index
-    from nearkin.index import distance as distance
     from nearkin.loading import load as load
+    from nearkin.pair import distance as distance
     from nearkin.results import Hits as Hits
     from nearkin.results import Neighbors as Neighbors
     from nearkin.tables.evaluation import evaluate as evaluate
@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 # Each name is imported on first use, so that `import nearkin` loads no heavy library.
 _HOMES = {
     "Index": "index",
-    "distance": "index",
+    "distance": "pair",
     "Hits": "results",
     "Neighbors": "results",
     "load": "loading",

@@ -1,4 +1,4 @@
-"""Index and distance: the only doors to the engine."""
+"""Index: the door to the engine for every search."""
 
 import math
 from collections.abc import Callable
@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike, NDArray
 
 from nearkin import inputs, stored
 from nearkin.engine import answer
-from nearkin.engine.distance import between
 from nearkin.engine.lane import RADIUS, Lane
 from nearkin.engine.plan import Planner
 from nearkin.engine.request import ALL_ALLOWED, NO_INTS, NO_LIMIT
@@ -21,7 +20,7 @@ from nearkin.parts import quick, search
 from nearkin.parts.built import Built, Recipe
 from nearkin.parts.ledger import Ledger
 from nearkin.parts.part import as_array
-from nearkin.parts.questions import as_weights, ask
+from nearkin.parts.questions import as_weights, ask, one_point
 from nearkin.parts.snapshot import fitted
 from nearkin.parts.state import Arrays, Settings, arguments_in, restored, state_of
 from nearkin.progress import Progress, reporting
@@ -32,34 +31,6 @@ Split = Literal["auto", "cycle", "variance"]
 Found = TypeVar("Found")
 
 _INF, _new = math.inf, tuple.__new__  # One query is so quick that even these lookups show.
-
-
-def distance(
-    a: ArrayLike,
-    b: ArrayLike,
-    metric: str = "minkowski",
-    p: float = 2,
-    *,
-    w: ArrayLike | None = None,
-    V: ArrayLike | None = None,
-    VI: ArrayLike | None = None,
-    boxsize: ArrayLike | None = None,
-) -> float:
-    """The distance between two points, as an `Index` with the same options reports it.
-
-    >>> distance((1, 1), (4, 4), p=1)
-    6.0
-    """
-    pair = inputs.as_pair(a, b)
-    space = Space(
-        metric, p, pair.shape[1], inputs.column_names(a), w=w, V=V, VI=VI, boxsize=boxsize
-    )
-    if needed := space.to_estimate:
-        raise ValueError(f"metric {space.name!r} needs {needed}: two points give no estimate")
-    inputs.check_range(pair, "the pair (a, b)", space.largest_of(pair), None)
-    space.fit(pair)
-    pair = space.embed(pair, "the pair (a, b)")
-    return float(between(space.metric(pair), pair[0], pair[1]))
 
 
 class Index:
@@ -339,14 +310,14 @@ class Index:
         """
         if self._ledger.now.recipe.is_textbook:
             self._ledger.compact()
-        now, question = ask(self._ledger, self._one_point(point), _INF, k=1)
+        now, question = ask(self._ledger, one_point(point, self._width, self.columns), _INF, k=1)
         if not now.size:
             raise ValueError("the index has only 0 rows, so none is nearest; add some first")
         return search.the_nearest(self._ledger, now, question)
 
     def trace(self, point: ArrayLike) -> NDArray[np.int64]:
         """The nodes that `nearest` visits, in order, as places in the `preorder` list."""
-        rows, now = self._one_point(point), self._ledger.compact()
+        rows, now = one_point(point, self._width, self.columns), self._ledger.compact()
         query = stored.embedded(rows, now.recipe.space, "queries", self.columns, 0, 1)
         return now.parts[0].planner.tree().trace(query) if now.parts else NO_INTS.copy()
 
@@ -356,13 +327,7 @@ class Index:
         >>> [node.point.tolist() for node in Index([[1], [2], [3]], split="cycle").preorder()]
         [[2], [1], [3]]
         """
-        now = self._ledger.compact()
-        points, ids = now.values().copy(), as_array(now.ids()).astype(np.int64)
-        return [
-            Node(depth, axis, cut, points[rows[0]] if len(rows) == 1 else None, ids[rows], *sides)
-            for part in now.parts
-            for depth, axis, cut, rows, *sides in part.planner.tree().preorder()
-        ]
+        return search.preorder(self._ledger.compact())
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the index to a file for `nearkin.load`. If this fails, an old file stays whole."""
@@ -395,12 +360,6 @@ class Index:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self.from_state, self.state()
-
-    def _one_point(self, point: ArrayLike) -> NDArray[Any]:
-        rows = inputs.as_queries(point, self._width, self.columns)
-        if len(rows) != 1:
-            raise ValueError(f"expected one point, but got {len(rows)}; use query() for many")
-        return rows
 
     def _in_lane(
         self,

@@ -2,6 +2,7 @@
 
 import math
 import os
+from bisect import bisect_left
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import pairwise
@@ -146,7 +147,7 @@ class KDTree:
         ):
             found = index.query(queries, _FEW_HITS, max_distance=r)[1].tolist()[0]
             if found[-1] == self.n:
-                del found[found.index(self.n) :]
+                del found[bisect_left(found, self.n) :]  # Empty slots come last.
                 if return_sorted:
                     found.sort()
                 return found
@@ -263,6 +264,8 @@ class KDTree:
     def _flat(self, x: ArrayLike) -> tuple[NDArray[Any], tuple[int, ...]]:
         """The points of `x` as rows, and the shape in which they came."""
         if type(x) is np.ndarray and x.ndim:
+            if x.ndim == 1 and len(x) == self.m:
+                return x[None], ()
             points = x
         else:
             points = self._aligned(np.atleast_1d(as_numbers(x, "x")), column_names(x))

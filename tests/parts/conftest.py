@@ -16,4 +16,4 @@ def rng():
 @pytest.fixture
 def apart(monkeypatch):
     """Searches never choose to join the parts, which they otherwise do by the clock."""
-    monkeypatch.setattr(ledger, "_rebuild_time", lambda snapshot: math.inf)
+    monkeypatch.setattr(ledger, "_rebuild_time", lambda *_: math.inf)

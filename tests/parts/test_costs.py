@@ -103,6 +103,39 @@ def test_the_first_search_after_many_changes_joins_the_parts(builds, rng):
     assert builds == [5000]
 
 
+def test_small_searches_join_the_later_parts_before_the_first(builds, monkeypatch, rng):
+    monkeypatch.setattr(quick, "perf_counter_ns", itertools.count(step=1000).__next__)
+    points = rng.random((53_010, 2))
+    index = nearkin.Index(points[:50_000])
+    index.add(points[50_000:53_000])
+    index.add(points[53_000:])
+    index.remove(53_000)
+    for row in range(52_000, 53_000):
+        assert index.query(points[row]).indices.item() == row
+    assert builds == [50_000, 3000, 3009]
+
+
+@pytest.mark.usefixtures("apart")
+@pytest.mark.parametrize("count", [1, 3, 400, 3000])
+def test_batches_of_any_size_get_the_answer_of_a_new_index(count, rng):
+    index = nearkin.Index(rng.integers(0, 60, (20_000, 2)).astype(float))
+    for more in 1500, 60, 60:
+        index.add(rng.integers(0, 60, (more, 2)))
+    index.remove(rng.choice(index.ids, 1000, replace=False))
+    new, ids = nearkin.Index(index.points), np.append(index.ids, index.next_id)
+    queries, done = rng.integers(-5, 65, (count, 2)).astype(float), []
+    for limit in math.inf, rng.uniform(0, 2, count):
+        expected = new.query(queries, 7, max_distance=limit)
+        for progress in False, lambda *told: done.append(told):
+            found = index.query(queries, 7, max_distance=limit, progress=progress)
+            assert np.array_equal(found.distances, expected.distances)
+            assert np.array_equal(found.indices, ids[expected.indices])
+    assert done[-1] == (count, count)
+    queries[-1, 1] = math.nan
+    with pytest.raises(ValueError, match="NaN"):
+        index.query(queries, 7)
+
+
 def test_many_small_searches_join_the_parts_in_the_end(builds, monkeypatch, rng):
     monkeypatch.setattr(quick, "perf_counter_ns", itertools.count(step=10_000).__next__)
     index = nearkin.Index(rng.random((50_000, 2)))

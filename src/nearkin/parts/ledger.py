@@ -17,6 +17,8 @@ _BLAMED_ON_REMOVED = 1 / 8
 mostly less, but nears 1 where queries fall in the hole that the rows left."""
 _LONGEST_BUILT_TAIL = 256
 """Most kinds of search build the tail after each addition, so they seal one longer than this."""
+_LEAST_REBUILD = 100_000
+"""Nanoseconds."""
 _USUAL_HITS = 32
 _LATER_PART = 0.25
 """The share of its usual time that a part takes when an earlier one has set the limits."""
@@ -27,11 +29,14 @@ class Ledger:
 
     Compacting is a choice between renting and buying. The time that searches lose to extra parts
     and removed rows is added up, and once it would have paid for a rebuild, they get one.
-    They also do after half as many changes as rows, which have cost several times as much.
+    The later parts alone are far cheaper to join, so they are joined sooner. All are also joined
+    after half as many changes as rows, which have cost several times as much.
     """
 
     def __init__(self, now: Snapshot) -> None:
         self.now = now
+        self.untimed = 0
+        """How many more queries may pass before a small search is weighed and charged."""
         self._writing = threading.Lock()
         self._lost_to_parts = self._lost_to_removed = 0.0
         self._changes = 0
@@ -88,7 +93,7 @@ class Ledger:
         return now
 
     def weigh(self, foreseen: float, now: Snapshot) -> Snapshot:
-        """This snapshot or, if losing so many more nanoseconds tips the scale, a compact one."""
+        """This snapshot or, if losing so many more nanoseconds tips the scale, a joined one."""
         lost = foreseen + self._lost_to_parts + self._lost_to_removed
         if 2 * self._changes > now.size:
             lost = sys.float_info.max
@@ -96,6 +101,9 @@ class Ledger:
             self._price = _rebuild_time(now)
             if lost > self._price:
                 return self._try(Snapshot.compacted, now)
+        lost = foreseen + self._lost_to_parts
+        if lost > _LEAST_REBUILD and len(now.parts) > 2 and lost > _rebuild_time(now, 1):
+            return self._try(Snapshot.gathered, now)
         return now
 
     def charge(self, now: Snapshot, in_first: float, in_others: float) -> None:
@@ -131,7 +139,8 @@ def _foreseen(now: Snapshot, queries: int, k: int) -> float:
     return queries * each
 
 
-def _rebuild_time(now: Snapshot) -> float:
-    shape = Shape(now.size, now.recipe.width)
-    is_scanned = now.parts[0].planner.algorithm == "brute"
+def _rebuild_time(now: Snapshot, start: int = 0) -> float:
+    """The nanoseconds to join the parts from this place on."""
+    shape = Shape(now.size - sum(part.size for part in now.parts[:start]), now.recipe.width)
+    is_scanned = now.parts[start].planner.algorithm == "brute"
     return shape.pack() if is_scanned else shape.unpack() + shape.grow()

@@ -10,18 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.engine.distance import Floats
-from nearkin.engine.grow import DEEPEST
 from nearkin.engine.plan import Planner
-from nearkin.engine.request import NO_ROWS
+from nearkin.engine.request import NO_ROWS, Ints
 from nearkin.merge import Ids
 from nearkin.parts.built import Built
-from nearkin.parts.improve import Roster, Rows, from_buffer, from_tree
+from nearkin.parts.improve import BEGUN, Rows, from_buffer, from_tree
 from nearkin.parts.tail import Tail
-from nearkin.results import Neighbors
 
-_MOST_INSERTED = 64
+MOST_INSERTED = 64
 """With a greater k, putting a tree's rows into the answer one by one could take long."""
-_STACK = DEEPEST + 1
 
 
 @dataclass(slots=True, eq=False)
@@ -38,7 +35,8 @@ class Part:
     """For each row, 0 or the first version that lacks it. Empty until there is a removal."""
     version: int
     """The number of rows removed so far."""
-    _from_tree: Callable[..., None] | None = None
+    bound: Callable[..., bool] | None = None
+    """The kernel behind `improve`, given the arguments that all versions of the part share."""
 
     @property
     def size(self) -> int:
@@ -52,40 +50,39 @@ class Part:
         ids = [] if isinstance(self.ids, range) else [self.ids]
         return [*self.rows.arrays(), *ids, self.removed]
 
-    def improve(self, best: Neighbors, queries: Floats, radii: Floats) -> bool:
-        """Add these rows to the answer of earlier parts, unless a full search would be quicker."""
-        rows = self.rows
-        if isinstance(rows, Tail):
-            if len(queries) > 1 and not rows.serves(len(queries)):
-                return False
-            from_buffer.given(rows.buffer.kinds)(
-                rows.buffer.rows,
-                self.ids[0],
-                rows.count,
-                self.removed,
-                self.version,
-                best,
-                queries,
-                radii,
-            )
-        elif rows.is_quick_tree and best[1].shape[1] <= _MOST_INSERTED:
-            (self._from_tree or self._bind())(best, queries, radii, np.empty(_STACK, np.int64))
-        else:
-            return False
-        return True
+    def built(self) -> "Part":
+        """This part, with its rows built if they are in a buffer."""
+        rows = self.rows.built()
+        return self if rows is self.rows else Part(rows, self.ids, self.removed, self.version)
 
-    def _bind(self) -> Callable[..., None]:
-        """`from_tree` with this part's arguments, which take as long to gather as a search."""
-        tree, ids = self.planner.tree(), self.ids
-        first, table = (ids.start, NO_ROWS) if isinstance(ids, range) else (0, ids)
-        bound = partial(
-            from_tree.given(tree.kinds, table.dtype),
-            Rows(tree.metric, tree.store.values, tree.store.rows),
-            Roster(first, table, self.removed, self.version),
-            tree.structure,
-        )
-        if from_tree.known(tree.kinds, table.dtype):  # Until then, `given` is a slow stand-in.
-            self._from_tree = bound
+    def improves(self, queries: int, k: int) -> bool:
+        """Whether `improve` can serve, and would be quicker than a full search."""
+        if isinstance(rows := self.rows, Tail):
+            return queries == 1 or rows.serves(queries)
+        return rows.is_quick_tree and k <= MOST_INSERTED
+
+    def improve(self, distances: Floats, ids: Ints, queries: Floats, radii: Floats) -> None:
+        """Add these rows to the answer of earlier parts."""
+        extent = BEGUN if type(self.rows) is Built else len(self.ids)
+        kernel = self.bound or self.bind()
+        kernel(extent, self.removed, self.version, distances, ids, queries, radii)
+
+    def bind(self) -> Callable[..., bool]:
+        """Gathering these arguments takes as long as a search."""
+        ids, fixed = self.ids, list[Any]()
+        numbering = (ids.start, NO_ROWS) if isinstance(ids, range) else (0, ids)
+        if isinstance(self.rows, Tail):
+            metric, columns = self.rows.buffer.metric, self.rows.buffer.columns
+            kernel, fixed = from_buffer, [Rows(metric, columns, NO_ROWS, *numbering)]
+        else:
+            tree = self.planner.tree()
+            metric, columns = tree.metric, tree.store.values
+            kernel = from_tree
+            fixed = [Rows(metric, columns, tree.store.rows, *numbering), tree.structure]
+        kinds = metric[:3], columns.dtype, numbering[1].dtype
+        bound = partial(kernel.given(*kinds), *fixed)
+        if kernel.known(*kinds):  # Until then, `given` is a slow stand-in.
+            self.bound = bound
         return bound
 
     def live(self) -> NDArray[np.bool_] | slice:
@@ -133,7 +130,7 @@ class Part:
             room = self.rows.buffer.room if isinstance(self.rows, Tail) else len(self.ids)
             removed = np.zeros(room, np.int32)
         removed[rows] = version
-        return Part(self.rows, self.ids, removed, version)
+        return Part(self.rows, self.ids, removed, version, self.bound)
 
 
 def place_of(id_: int, ids: Ids) -> int:

@@ -54,6 +54,13 @@ def ask(
     return now, Question(total, batch, radii, allowed, first_row, codes)
 
 
+def one_point(point: Any, width: int, columns: inputs.Names | None) -> NDArray[Any]:
+    rows = inputs.as_queries(point, width, columns)
+    if len(rows) != 1:
+        raise ValueError(f"expected one point, but got {len(rows)}; use query() for many")
+    return rows
+
+
 def as_weights(weights: Any, now: Snapshot) -> Ints | None:
     return (
         None if weights is None else inputs.as_weights(weights, _entries(weights, "weights", now))

@@ -18,7 +18,7 @@ from nearkin.engine.lane import RADIUS, Lane
 from nearkin.engine.request import ALL_ALLOWED, NO_LIMIT, Ints
 from nearkin.merge import merge_into, renumber
 from nearkin.parts.ledger import Ledger
-from nearkin.parts.part import Part
+from nearkin.parts.part import MOST_INSERTED, Part
 from nearkin.parts.snapshot import Snapshot
 from nearkin.results import Neighbors
 
@@ -26,30 +26,52 @@ _MOST_AT_ONCE = 512
 """Hardly a part would take more queries than this at once, so they are not made ready for it."""
 _FEW_HITS = 64
 """Among several parts, fewer hits than this are found quickest as the nearest rows in range."""
+_MOST_BEGUN = 32
+"""For about so many neighbours, the lighter call of `improve` wins in the first part too."""
+_TIMED_EVERY = 17
+"""The clock and the ledger would slow every query, so one in so many stands for the rest."""
 _NO_FLAGS = ALL_ALLOWED.flags
+
+# One query is so quick that even looking these up would show.
+_empty, _INT64, _new = np.empty, np.dtype(np.int64), tuple.__new__
 
 
 def nearest(
     ledger: Ledger, queries: NDArray[Any], is_ready: bool, k: int, radii: Floats
 ) -> Neighbors | None:
-    count, now = len(queries), ledger.weigh(0.0, ledger.now)
+    count, now = len(queries), ledger.now
+    ledger.untimed = untimed = ledger.untimed - count
+    if untimed < 0:
+        ledger.untimed, now = _TIMED_EVERY - 1, ledger.weigh(0.0, now)
     if k > now.size or now.is_stale or (count > 1 and not _is_small(now, count)):
         return None
     if not is_ready:
         queries = stored.made_ready(queries, now.recipe.space, now.recipe.columns)
-    started, first = perf_counter_ns(), now.parts[0]
-    if not (best := _in_lane(first, queries, k, radii)):
+    started, first = untimed < 0 and perf_counter_ns(), now.parts[0]
+    if k * (count + 1) <= _MOST_BEGUN and (first.bound or first.improves(count, k)):
+        distances, ids = found = _empty((count, k)), _empty((count, k), _INT64)
+        begin = first.bound or first.bind()
+        if not begin(now.next_id, first.removed, first.version, distances, ids, queries, radii):
+            return None
+    elif in_lane := _in_lane(first, queries, k, radii):
+        distances, ids = found = in_lane
+        own = first.ids
+        if radii is not NO_LIMIT or type(own) is not range or own.start or k > first.size:
+            renumber(ids, own, now.next_id)
+    else:
         return None
-    ids = first.ids
-    if radii is not NO_LIMIT or type(ids) is not range or ids.start or k > first.size:
-        renumber(best[1], ids, now.next_id)
-    in_first = perf_counter_ns()
+    best, in_first = _new(Neighbors, found), untimed < 0 and perf_counter_ns()
+    is_slight = count == 1 and k <= MOST_INSERTED
     for part in now.parts[1:]:
-        if not part.improve(best, queries, radii):
-            if not (found := _in_lane(part, queries, k, tightened(radii, best))):
-                return None
-            merge_into(best, found, part.ids)
-    ledger.charge(now, in_first - started, perf_counter_ns() - in_first)
+        if (is_slight and part.bound) or part.improves(count, k):
+            part.improve(distances, ids, queries, radii)
+        elif in_lane := _in_lane(part, queries, k, tightened(radii, best)):
+            merge_into(best, _new(Neighbors, in_lane), part.ids)
+        else:
+            return None
+    if untimed < 0:
+        calls = max(_TIMED_EVERY / count, 1)
+        ledger.charge(now, calls * (in_first - started), calls * (perf_counter_ns() - in_first))
     return best
 
 
@@ -103,11 +125,10 @@ def _few_hits(
     return None if k in counts else (best, counts)
 
 
-def _in_lane(part: Part, queries: Floats, k: int, radii: Floats) -> Neighbors | None:
+def _in_lane(part: Part, queries: Floats, k: int, radii: Floats) -> tuple[Floats, Ints] | None:
     lane = part.rows.built().planner.lane(len(queries), k)
     allowed: Any = _NO_FLAGS, part.removed, part.version
-    found = lane and lane.nearest(queries, radii, allowed)
-    return tuple.__new__(Neighbors, found) if found else None
+    return lane.nearest(queries, radii, allowed) if lane else None
 
 
 def _is_small(now: Snapshot, queries: int) -> bool:

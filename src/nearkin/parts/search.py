@@ -9,17 +9,18 @@ from nearkin.engine import answer, memory
 from nearkin.engine.job import Question
 from nearkin.engine.paths import Tick
 from nearkin.engine.request import ALL_ALLOWED, NO_INTS, Ints, sample_of
+from nearkin.engine.threads import Crew, spans
 from nearkin.merge import merge_hits, merge_into, renumber
 from nearkin.parts.built import Built
 from nearkin.parts.ledger import Ledger
-from nearkin.parts.part import Part, place_of
+from nearkin.parts.part import Part, as_array, place_of
 from nearkin.parts.questions import for_part, share
 from nearkin.parts.quick import tightened
 from nearkin.parts.snapshot import Snapshot
-from nearkin.results import Hits, Nearest, Neighbors
+from nearkin.results import Hits, Nearest, Neighbors, Node
 
-_MOST_IMPROVED = 1024
-"""More queries than this gain from a full search of a later part, with its order and threads."""
+_IMPROVING_A_QUERY, _QUERIES_A_PIECE = 200, 256
+"""Nanoseconds in each later part, and the queries that a thread takes at a time."""
 _WORTH_A_TRIAL = 32
 """The loss of a count of fewer queries is not foreseen, but timed like any other."""
 _SCREENING_A_ROW = 1.5
@@ -29,22 +30,36 @@ _SCREENING_A_ROW = 1.5
 def nearest(ledger: Ledger, now: Snapshot, question: Question, k: int, tick: Tick) -> Neighbors:
     if now.is_plain:
         return Neighbors(*answer.nearest(now.parts[0].planner, question, k, tick))
-    total, best = question.total, None
+    started, first = perf_counter_ns(), now.parts[0]
+    best = Neighbors(*answer.nearest(first.planner, for_part(question, now, 0), k, tick))
+    renumber(best.indices, first.ids, now.next_id)
+    in_first, total, improving = perf_counter_ns(), question.total, []
     is_open = not len(question.allowed.flags) + len(question.groups)
-    is_small = is_open and total <= _MOST_IMPROVED and len(now.parts) > 1
-    queries = question.batch(slice(0, total)) if is_small else None
-    for _, part, own in _in_turn(ledger, now, question):
-        if best is None:
-            best = Neighbors(*answer.nearest(part.planner, own, k, tick))
-            renumber(best.indices, part.ids, now.next_id)
-        elif queries is not None and part.improve(best, queries, own.radii):
-            if tick is not None:
-                tick(total)
+    for place, part in enumerate(now.parts[1:], 1):
+        if is_open and (part.improves(total, k) or (part := part.built()).improves(total, k)):
+            improving.append(part)
         else:
-            own = own._replace(radii=tightened(own.radii, best))
+            own = for_part(question, now, place)._replace(radii=tightened(question.radii, best))
             merge_into(best, Neighbors(*answer.nearest(part.planner, own, k, tick)), part.ids)
-    assert best is not None  # No k is allowed where there are no rows.
+    if improving:
+        _improve(best, improving, question, Crew(now.recipe.n_jobs), tick)
+    ledger.charge(now, in_first - started, perf_counter_ns() - in_first)
     return best
+
+
+def _improve(
+    best: Neighbors, parts: list[Part], question: Question, crew: Crew, tick: Tick
+) -> None:
+    total, radii = question.total, question.radii
+    queries, time = question.batch(slice(0, total)), total * len(parts) * _IMPROVING_A_QUERY
+
+    def improve(run: slice) -> None:
+        limits = radii[run] if len(radii) > 1 else radii
+        for part in parts:
+            part.improve(best.distances[run], best.indices[run], queries[run], limits)
+
+    done = None if tick is None else lambda run: tick(len(parts) * (run.stop - run.start))
+    crew.map(improve, spans(total, _QUERIES_A_PIECE), time, done)
 
 
 def within(ledger: Ledger, now: Snapshot, question: Question, tick: Tick) -> Hits:
@@ -101,6 +116,16 @@ def the_nearest(ledger: Ledger, now: Snapshot, question: Question) -> Nearest:
     home = next(part for part in now.parts if id_ <= part.ids[-1])
     point = home.rows.some_values(np.array([place_of(id_, home.ids)]))[0]
     return Nearest(point.astype(now.dtype), id_, distance, visited)
+
+
+def preorder(now: Snapshot) -> list[Node]:
+    """The nodes of a compact snapshot's tree."""
+    points, ids = now.values().copy(), as_array(now.ids()).astype(np.int64)
+    return [
+        Node(depth, axis, cut, points[rows[0]] if len(rows) == 1 else None, ids[rows], *sides)
+        for part in now.parts
+        for depth, axis, cut, rows, *sides in part.planner.tree().preorder()
+    ]
 
 
 def _in_turn(

@@ -21,7 +21,7 @@ from nearkin.parts.tail import Buffer, Tail
 
 _RATIO = 10
 """A part is this many times the next. More makes fewer parts to search, but more rebuilding."""
-_TAIL_VALUES, _TAIL_ROWS = 12_000, 2000
+_TAIL_VALUES, _TAIL_ROWS = 12_000, 1024
 """The most in a buffer. Every query reads all the values, at about 0.1 ns each."""
 _FEWEST_IN_A_TAIL = 8
 """Rows are built at once unless a buffer has room for so many additions like theirs."""
@@ -87,6 +87,11 @@ class Snapshot:
         """The same rows, with none in a tail."""
         return replace(self, parts=_sealed(self.parts, self.recipe, self.dtype))
 
+    def gathered(self) -> "Snapshot":
+        """The same rows, with all the later parts in one."""
+        later = _rebuilt(self.parts[1:], _for_later(self.recipe), self.dtype)
+        return replace(self, parts=self.parts[:1] + later)
+
     def with_rows(self, points: NDArray[Any]) -> "Snapshot":
         """The snapshot that has these rows too, under the next ids."""
         size, next_id = self.size + len(points), self.next_id + len(points)
@@ -111,16 +116,16 @@ class Snapshot:
         """The parts with these points in the tail, if they fit there."""
         parts, count = self.parts, len(points)
         if parts and isinstance(tail := (last := parts[-1]).rows, Tail):
-            parts, removed, version = parts[:-1], last.removed, last.version
+            parts, removed, version, bound = parts[:-1], last.removed, last.version, last.bound
         elif parts and _FEWEST_IN_A_TAIL * count <= (room := self._room()):
             buffer = Buffer(room, parts[0].planner.metric, self.recipe)
-            tail, removed, version = Tail(buffer, 0, dtype), NO_ROWS, 0
+            tail, removed, version, bound = Tail(buffer, 0, dtype), NO_ROWS, 0, None
         else:
             return None
         if tail.count + count > tail.buffer.room:
             return None
         ids = range(self.next_id - tail.count, self.next_id + count)
-        return (*parts, Part(tail.extended(points, dtype), ids, removed, version))
+        return (*parts, Part(tail.extended(points, dtype), ids, removed, version, bound))
 
     def _room(self) -> int:
         width = self.recipe.width
@@ -202,9 +207,13 @@ def _sealed(
         if isinstance(part.rows, Built) and part.size >= _RATIO * count:
             break
         kept, count = kept - 1, count + part.size
-    if kept and recipe.algorithm == "auto" and recipe.width <= FEW_COLUMNS:
-        recipe = replace(recipe, algorithm="kd_tree")
+    recipe = _for_later(recipe) if kept else recipe
     return parts[:kept] + _rebuilt(parts[kept:], recipe, dtype, *more)
+
+
+def _for_later(recipe: Recipe) -> Recipe:
+    is_tree = recipe.algorithm == "auto" and recipe.width <= FEW_COLUMNS
+    return replace(recipe, algorithm="kd_tree") if is_tree else recipe
 
 
 def _rebuilt(

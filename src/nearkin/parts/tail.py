@@ -6,10 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.engine.distance import Metric
-from nearkin.engine.request import NO_ROWS
 from nearkin.engine.shortlists import MOST_OFFERED
 from nearkin.parts.built import Built, Recipe
-from nearkin.parts.improve import Rows
 
 # Rough costs. Building a row takes as long as reading it for so many queries; a build and a
 # search take so long to start, and so does each query here, counted in values read.
@@ -29,7 +27,6 @@ class Buffer:
         self.columns = np.zeros((len(metric.stretch), places))
         self.is_mapped = not recipe.space.is_plain
         self.values = np.empty((room, recipe.width)) if self.is_mapped else self.columns.T
-        self.rows, self.kinds = Rows(metric, self.columns, NO_ROWS), metric[:3]
 
 
 class Tail:
