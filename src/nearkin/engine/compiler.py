@@ -17,7 +17,7 @@ from numba.core.pythonapi import NativeValue, PythonAPI
 from numba.core.registry import cpu_target
 from numba.core.typed_passes import NoPythonSupportedFeatureValidation
 from numba.core.typing.templates import AbstractTemplate, infer_global
-from numba.extending import lower_builtin
+from numba.extending import lower_builtin, models, register_model
 from numba.np.arrayobj import populate_array
 
 from nearkin.engine.simd.target import optimise
@@ -78,6 +78,24 @@ class _Pipeline(compiler.CompilerBase):  # type: ignore[misc]
         passes.add_pass_after(_NoNegativeIndices, NoPythonSupportedFeatureValidation)
         passes.finalize()
         return [passes]
+
+
+class _Unbroken(models.TupleModel):  # type: ignore[misc]
+    """A tuple that is passed as one value. Numba would write out every field at every call."""
+
+    def get_argument_type(self) -> Any:
+        return self.get_value_type()
+
+    def as_argument(self, builder: Any, value: Any) -> Any:
+        return value
+
+    from_argument = as_argument
+
+
+@register_model(types.NamedTuple)  # type: ignore[untyped-decorator]
+def _model_for(manager: Any, kind: Any) -> Any:
+    is_ours = kind.instance_class.__module__.startswith("nearkin.engine.")
+    return (_Unbroken if is_ours else models.TupleModel)(manager, kind)
 
 
 class _Entrance(PythonAPI):  # type: ignore[misc]
