@@ -17,9 +17,10 @@ _ALWAYS_TREE = 4
 _ALWAYS_SCAN = 48
 """Outside these column counts one path is never far behind, so no trial is made."""
 
-_TRIAL_SHARE = 0.15
+_TRIAL_SHARE = 0.05
 """The choice rests on a trial, rather than on the shape, if that takes this share of the work."""
 _LEAST_TRIAL = 40_000
+"""Nanoseconds that the queries of any trial take."""
 _TRIAL_QUERIES = 24
 
 _MOST_LANES = 4
