@@ -1,5 +1,6 @@
 """The machine under test: its threads, its libraries' settings, and where its files are kept."""
 
+import compileall
 import os
 import platform
 import re
@@ -8,6 +9,8 @@ from pathlib import Path
 
 from llvmlite.binding import get_host_cpu_features
 from platformdirs import user_cache_path
+
+import nearkin
 
 CACHE = user_cache_path("nearkin-benchmarks")
 THREADS = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -18,6 +21,8 @@ LIBRARIES = (
 
 def prepare(*, avx2: bool = False) -> None:
     """Give every library all the cores and its best kernels. Call it before NumPy is imported."""
+    # pip has done this for the peers. A checkout may lack it, and each new process would pay.
+    compileall.compile_dir(Path(nearkin.__file__).parent, quiet=1)
     for name in ("OPENBLAS_L2_SIZE", "OPENBLAS_CORETYPE", "OPENBLAS_NUM_THREADS"):
         os.environ.pop(name, None)
     os.environ["OMP_NUM_THREADS"] = str(THREADS)
