@@ -46,6 +46,27 @@ def test_a_number_that_could_be_either_needs_evidence_or_the_option(cell, separa
     assert read_numbers(table([cell], separator, y=[f"3{other}5"]), "x", None).values == [1250]
 
 
+@pytest.mark.parametrize("decimal", [None, ".", ","])
+@settings(max_examples=60, deadline=None, derandomize=True)
+@given(st.lists(st.sampled_from(["7", "", "1.5", "1.250", "2,25", "2,250", "-0,125"]), min_size=1))
+def test_bare_numbers_are_read_as_those_that_need_trimming(decimal, cells):
+    def outcome(cells):
+        rows = table(cells, ";")
+        try:
+            reading = read_numbers(rows, "x", decimal)
+        except ValueError as error:
+            return str(error)
+        return repr(reading.values.tolist()), reading.habit
+
+    assert outcome(cells) == outcome([f" {cell} " for cell in cells])
+
+
+def test_a_decimal_comma_holds_for_later_batches():
+    first, later = table(["2,5"], ";"), table(["1,250"], ";")
+    later.habits = first.habits
+    assert [read_numbers(rows, "x", None).values[0] for rows in (first, later)] == [2.5, 1.25]
+
+
 @settings(max_examples=50, deadline=None, derandomize=True)
 @given(st.lists(st.integers(-(10**12), 10**12), min_size=1), st.sampled_from([",.", ".,", " ,"]))
 def test_grouped_amounts_come_back(cents, marks):

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from nearkin.tables.messages import quoted
 from nearkin.tables.notation import parse_date, split_number
-from nearkin.tables.reading import Table
+from nearkin.tables.reading import Table, remembered
 from nearkin.tables.text import PLACEHOLDERS, case_matters, fold, key_of
 
 Floats: TypeAlias = NDArray[np.float64]
@@ -19,6 +19,10 @@ Integers: TypeAlias = NDArray[np.int64]
 THOUSANDS = r"^[-+]?[1-9][0-9]{0,2}\.[0-9]{3}$"
 """A number whose point may be a decimal point, or may set off thousands."""
 
+_SURE = {mark: rf"^\s*[-+]?(\d+[{mark}](\d\d?|\d{{4,}})|0[{mark}]\d+)\s*$" for mark in ".,"}
+"""A number in which this mark can only be the decimal one."""
+
+_NOT_COMMAS = ";", "\t", "|"
 _BARE = r"^[-+]?[0-9.,]*[0-9]([eE][-+]?[0-9]+)?$"
 _MICROSECONDS_A_DAY = 86_400e6
 
@@ -49,19 +53,33 @@ def distinct(cells: pl.Series) -> tuple[list[str], Integers]:
     return found.to_list(), text.cast(pl.Enum(found)).to_physical().to_numpy().astype(np.int64)
 
 
+# A call to polars costs as much as thousands of cells, and one for all columns uses every core.
+@remembered
+def matching(table: Table, pattern: str) -> set[str]:
+    """Find the text columns in which some cell has this pattern."""
+    found = table.frame.select(pl.col(pl.String).str.contains(pattern).any())
+    return {column.name for column in found if column.item()}
+
+
+def _with_commas(table: Table) -> set[str]:
+    return matching(table, ",") if table.separator in _NOT_COMMAS else set()
+
+
+@remembered
+def _floats(table: Table) -> pl.DataFrame:
+    pointed = pl.col(_with_commas(table)).str.replace(",", ".", literal=True)
+    texts = table.frame.lazy().select(pl.col(pl.String)).with_columns(pointed)
+    return texts.cast(pl.Float64, strict=False).collect()
+
+
+@remembered
 def plain_numbers(table: Table, name: str) -> Floats | None:
-    """Give the values of a column that needs no interpretation; None for any other."""
-    if name not in table.plain:
-        table.plain[name] = _cast(table.frame[name])
-    values: Floats | None = table.plain[name]
-    return values
-
-
-def _cast(cells: pl.Series) -> Floats | None:
+    """Give the values of a column of bare numbers, with any mark taken as decimal; else None."""
+    cells = table.frame[name]
     if cells.dtype == pl.Duration:
         cells = cells.dt.total_microseconds() / 1e6
     if cells.dtype == pl.String:
-        numbers = cells.cast(pl.Float64, strict=False)
+        numbers = _floats(table)[name]
         unread = numbers.null_count() > cells.null_count()
         if unread and not cells.filter(numbers.is_null()).is_in(["", "NA"]).all():
             return None
@@ -70,7 +88,7 @@ def _cast(cells: pl.Series) -> Floats | None:
     else:
         return None
     values = numbers.to_numpy()
-    return np.where(np.isfinite(values), values, np.nan)
+    return np.where(infinite, np.nan, values) if (infinite := np.isinf(values)).any() else values
 
 
 def read_numbers(
@@ -82,11 +100,15 @@ def read_numbers(
 ) -> Reading:
     """Read numbers. A cell's unit must be one that `fits`, or else the commonest."""
     cells = table.frame[name]
-    doubtful = cells.dtype == pl.String and (decimal == "," or table.separator in (";", "\t", "|"))
-    if (values := plain_numbers(table, name)) is not None and not (
-        doubtful and cells.str.contains(THOUSANDS).any()
-    ):
-        return Reading(values)
+    doubtful = (decimal == "," or table.separator in _NOT_COMMAS) and cells.dtype == pl.String
+    if (values := plain_numbers(table, name)) is not None:
+        own = "," if name in _with_commas(table) else "."
+        if own == "." and not (doubtful and name in matching(table, THOUSANDS)):
+            return Reading(values)
+        alone = own == "." or name not in matching(table, r"\.")
+        if alone and decimal in (None, own) and name in matching(table, _SURE[own]):
+            table.habits[name] = own
+            return Reading(values, habit=None if own == "." else own)
     text = as_text(cells).fill_null("").str.strip_chars()
     digits, unit = _strip_units(text, fits)
     commas = digits.str.contains(",", literal=True).any()
@@ -95,7 +117,7 @@ def read_numbers(
         if not commas and not doubtful:
             return "."
         usual = "." if not commas and table.separator != ";" else None
-        if "" not in table.habits and (shown := decimal_shown(table.frame)):
+        if "" not in table.habits and (shown := decimal_shown(table)):
             table.habits[""] = shown
         return table.habits.get("") or habit or usual
 
@@ -127,14 +149,9 @@ def _with_mark(digits: pl.Series, mark: str) -> Floats:
     return np.where(valid & np.isfinite(values), values, np.nan)
 
 
-def decimal_shown(frame: pl.DataFrame) -> str | None:
+def decimal_shown(table: Table) -> str | None:
     """Find the one decimal mark that a table's text shows beyond doubt."""
-    marks = [
-        mark
-        for mark in ".,"
-        for sure in [rf"^\s*[-+]?(\d+[{mark}](\d\d?|\d{{4,}})|0[{mark}]\d+)\s*$"]
-        if any(cells.str.contains(sure).any() for cells in frame.select(pl.col(pl.String)))
-    ]
+    marks = [mark for mark, sure in _SURE.items() if matching(table, sure)]
     return marks[0] if len(marks) == 1 else None
 
 

@@ -89,6 +89,7 @@ class Concerns:
     """What looked wrong in new rows, gathered over all batches and said once."""
 
     def __init__(self) -> None:
+        self.rows = 0
         self.counts: Counter[tuple[str, str]] = Counter()
         self.examples: defaultdict[tuple[str, str], dict[str, None]] = defaultdict(dict)
 
@@ -119,7 +120,7 @@ class Schema:
         """Match the columns by name, and read them."""
         names = table.names
         found = [names.find(name, self.names) for name in self.names]
-        values = np.empty((table.frame.height, len(found)))
+        values = np.empty((table.frame.height, len(found)), order="F")
         for at, (column, name) in enumerate(zip(self.columns, found, strict=True)):
             if column.kind == "category":
                 texts, places = distinct(table.frame[name])
@@ -170,8 +171,8 @@ class Schema:
 
     def _tally(self, values: Floats, concerns: Concerns) -> None:
         low, high = self._usual
+        concerns.rows += len(values)
         for kind, cells in [
-            ("all", np.ones(values.shape, dtype=bool)),
             ("known", ~np.isnan(values)),
             ("far", self._numbers & ((values < self._floor) | (values > self._ceiling))),
             ("unusual", self._numbers & ((values < low) | (values > high))),
@@ -183,9 +184,9 @@ class Schema:
         """Warn of unreadable cells, new categories, empty columns and changed units."""
         for at, column in enumerate(self.columns):
             name, title = column.name, f"column {quoted(column.name)}"
-            rows, known, far, unusual, stray, unseen = (
+            known, far, unusual, stray, unseen = (
                 concerns.counts[kind, name]
-                for kind in ("all", "known", "far", "unusual", "stray", "unseen")
+                for kind in ("known", "far", "unusual", "stray", "unseen")
             )
             if stray:
                 warn(
@@ -197,7 +198,7 @@ class Schema:
                     f"{title}: {counted(unseen, 'cell')} with a category that training did not "
                     f"have ({concerns.such_as('unseen', name)}), so equally far from all"
                 )
-            if rows and not known and column.kind != "category":
+            if concerns.rows and not known and column.kind != "category":
                 warn(f"{title} has no value in the new rows")
             # A long tail puts a few values far out; another unit moves most of them.
             if ranges and (far > known / 10 or (known >= 10 and unusual > 0.8 * known)):

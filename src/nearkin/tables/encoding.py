@@ -58,8 +58,9 @@ class Encoder:
         fitted = [self._fit_amount(values[:, at], scale) for at in self._amounts]
         self._centre, self._spread, self._fill = np.reshape(fitted, (-1, 3)).T
 
-        gaps = np.isnan(values).sum(axis=0)[self._amounts]
-        self._gaps = self._amounts[(gaps >= _EVIDENCE) & (answers is not None)]
+        self._gaps = self._amounts[:0]
+        if answers is not None:
+            self._gaps = self._amounts[np.isnan(values).sum(axis=0)[self._amounts] >= _EVIDENCE]
         self._lookups = [
             _Lookup(at, table)
             for at, column in enumerate(columns)
@@ -77,7 +78,7 @@ class Encoder:
 
     def _fit_amount(self, values: Floats, scale: str) -> tuple[float, float, float]:
         """Find what to subtract and divide by, and the coordinate of a missing value."""
-        known = values[~np.isnan(values)]
+        known = values[~gaps] if (gaps := np.isnan(values)).any() else values
         known = known if len(known) else np.zeros(1)
         mean, deviation = _moments(known)
         if scale == "none":
@@ -101,7 +102,8 @@ class Encoder:
         """Encode rows."""
         points = np.empty((len(values), len(self.parts)))
         amounts = points[:, : (start := len(self._amounts))]
-        np.subtract(values[:, self._amounts], self._centre, out=amounts)
+        given = values if start == values.shape[1] else values[:, self._amounts]
+        np.subtract(given, self._centre, out=amounts)
         amounts /= self._spread
         for column, knots in zip(amounts.T, self._knots, strict=False):
             column += np.interp(column, *knots)
@@ -114,10 +116,12 @@ class Encoder:
 
 def _moments(values: Floats) -> tuple[float, float]:
     """The mean and the standard deviation, or 1 in place of 0. Squares must not overflow."""
-    if values.min() == values.max():
-        return float(values[0]), 1.0
-    size = np.ldexp(0.5, np.frexp(np.abs(values).max())[1])
-    return float((values / size).mean() * size), float((values / size).std() * size)
+    if (low := float(values.min())) == (high := float(values.max())):
+        return low, 1.0
+    size = math.ldexp(0.5, math.frexp(max(-low, high))[1])
+    offsets = values / size
+    offsets -= (mean := float(offsets.sum()) / len(values))
+    return mean * size, math.sqrt(np.square(offsets, out=offsets).sum() / len(values)) * size
 
 
 def _rows(codes: Floats, blank: int) -> Integers:

@@ -170,7 +170,7 @@ class Join:
         if left_out := len(values) - len(self._kept):
             warn(f"{table.name}: left out {counted(left_out, 'row')} with no usable value")
         self._encoder = Encoder(columns, values, scale, p)
-        self.points = self._encoder.points(values[self._kept])
+        self.points = self._encoder.points(values[self._kept] if left_out else values)
 
     def _describe(self) -> str:
         rows = counted(len(self._kept), "row")

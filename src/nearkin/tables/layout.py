@@ -37,12 +37,13 @@ def find_separator(lines: Sequence[str]) -> str:
         # On a draw the comma loses, since it is also found inside names and numbers.
         return alike > 0, 2 * alike - widths.total(), (separator != ",") == (alike > 0)
 
-    return max(",\t;|", key=agreement)
+    present = (mark for mark in "\t;|" if any(mark in line for line in lines))
+    return max([",", *present], key=agreement)
 
 
 def find_header(rows: Sequence[Row], expected: Collection[str], table: str) -> int:
     """Find the row that names the columns, below any titles and export details."""
-    filled = [[cell for cell in row if cell and cell.strip()] for row in rows]
+    filled = [list(filter(str.strip, filter(None, row))) for row in rows]
     if not any(filled):
         raise ValueError(f"{table} is empty")
     usual = median_high([len(cells) for cells in filled if cells])

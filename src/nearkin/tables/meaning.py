@@ -1,16 +1,20 @@
 """What each column of a training table means: number, category, date, or name."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from nearkin.tables.cells import (
     Floats,
+    Integers,
     Reading,
     as_text,
+    matching,
     plain_numbers,
     read_categories,
     read_dates,
@@ -19,7 +23,7 @@ from nearkin.tables.cells import (
 from nearkin.tables.columns import Column
 from nearkin.tables.messages import counted, listed, quoted
 from nearkin.tables.notation import parse_date, split_number
-from nearkin.tables.reading import Format, Table
+from nearkin.tables.reading import Format, Table, remembered
 from nearkin.tables.text import PLACEHOLDERS, fold, loosely, words_of
 
 # A column is of numbers or dates if this share of its filled cells are.
@@ -80,12 +84,25 @@ class Rows:
 
     columns: list[Column]
     values: Floats
-    names: pl.Series
-    """What each row is called: a column's cells, or else "row 1" and so on, with no name."""
+    """Stored by column, which is how they are read and summed up."""
     decisions: list[Decision]
+    titles: pl.Series
+    """The table's column that names its rows, or else an empty one with no name."""
+    places: Integers
+    """Where each row stood in the table."""
 
-    def take(self, rows: Any) -> "Rows":
-        return replace(self, values=self.values[rows], names=self.names[rows])
+    def take(self, rows: Integers | slice) -> "Rows":
+        values = self.values[rows] if isinstance(rows, slice) else self.values.T.take(rows, 1).T
+        return replace(self, values=values, places=self.places[rows])
+
+    @cached_property
+    def names(self) -> pl.Series:
+        """What each row is called: its title, or else "row 1" and so on."""
+        numbers = ("row " + pl.Series(self.places + 1).cast(pl.String)).alias("")
+        if not len(self.titles):
+            return numbers
+        titles = self.titles[self.places].str.strip_chars().fill_null("")
+        return titles.zip_with(titles != "", numbers)
 
 
 class _Guess(NamedTuple):
@@ -110,9 +127,7 @@ def read_rows(table: Table, roles: Roles, form: Format, target: str | None = Non
         elif role is None and name == table.index:
             guesses[name] = _Guess("name", "the index; shown, not measured")
         elif roles.features and role is None:
-            named = _share(table.frame[name], split_number) < _MOSTLY and _is_name(
-                table.frame[name]
-            )
+            named = _filled(table, name).share(split_number) < _MOSTLY and _is_name(table, name)
             guesses[name] = _Guess("name" if named else "ignored", "not among the features")
         else:
             guesses[name] = _guess(table, name, form, measured=role == "features", target=target)
@@ -138,14 +153,11 @@ def read_rows(table: Table, roles: Roles, form: Format, target: str | None = Non
             guesses[name].role != "name",
         )
     )
-    numbers = pl.select(pl.format("row {}", pl.int_range(1, table.frame.height + 1))).to_series()
-    names = numbers.alias("")
-    if naming:
-        names = as_text(table.frame[naming[0]]).str.strip_chars().fill_null("")
-        names = names.zip_with(names != "", numbers)
-    columns, values = zip(*measured, strict=True)
-    # Adding zero turns -0.0 into 0.0, so that equal rows have equal bits.
-    return Rows(list(columns), np.add(np.array(values).T, 0.0, order="C"), names, decisions)
+    titles = as_text(table.frame[naming[0]]) if naming else pl.Series()
+    values = np.array([cells for _, cells in measured]).T
+    values += 0.0  # This turns -0.0 into 0.0, so that equal rows have equal bits.
+    columns = [column for column, _ in measured]
+    return Rows(columns, values, decisions, titles, np.arange(len(values)))
 
 
 def _stated_roles(table: Table, roles: Roles, target: str | None) -> dict[str, str]:
@@ -169,9 +181,9 @@ def _guess(table: Table, name: str, form: Format, *, measured: bool, target: str
     elif (numbers := as_numbers(table, name, form)) is not None:
         guess = _amount(Column(name, "number", unit=numbers.unit, habit=numbers.habit), numbers)
         if not measured:
-            guess = _numbers_that_name(cells, numbers.values) or guess
-    elif not measured and _is_name(cells):
-        if _share(cells, _has_spaced_unit) >= _MOSTLY:
+            guess = _numbers_that_name(table, name, numbers.values) or guess
+    elif not measured and _is_name(table, name):
+        if _filled(table, name).share(_has_spaced_unit) >= _MOSTLY:
             return _Guess("ignored", "its numbers are in different units; convert them to one")
         return _Guess("name", "nearly every row has its own; shown, not measured")
     else:
@@ -191,7 +203,7 @@ def holds_dates(table: Table, name: str) -> bool:
     cells = table.frame[name]
     if cells.dtype in (pl.Date, pl.Datetime):
         return True
-    return plain_numbers(table, name) is None and _share(cells, parse_date) >= _MOSTLY
+    return plain_numbers(table, name) is None and _filled(table, name).share(parse_date) >= _MOSTLY
 
 
 def as_numbers(table: Table, name: str, form: Format, *, forced: bool = False) -> Reading | None:
@@ -199,7 +211,10 @@ def as_numbers(table: Table, name: str, form: Format, *, forced: bool = False) -
     cells = table.frame[name]
     if not forced and (name in table.coded or cells.dtype in (pl.Boolean, pl.Categorical, pl.Enum)):
         return None
-    if plain_numbers(table, name) is None and _share(cells, split_number) < _MOSTLY / 2:
+    if (
+        plain_numbers(table, name) is None
+        and _filled(table, name).share(split_number) < _MOSTLY / 2
+    ):
         return None
     reading = read_numbers(table, name, form.decimal)
     if reading.strays and not forced:
@@ -215,31 +230,46 @@ def mostly_strays(reading: Reading) -> bool:
     return bool(known < _MOSTLY * (known + strays) and not strays == 1 < known)
 
 
-def _share(cells: pl.Series, parse: Any) -> float:
-    """Estimate the share of filled cells that parse, in a way that ignores their order."""
-    text = as_text(cells).drop_nulls().str.strip_chars()
-    text = text.filter(~text.str.to_lowercase().is_in(list(PLACEHOLDERS))).sort()
-    sample = text.gather_every(len(text) // _SAMPLE + 1)
-    return sum(parse(fold(cell)) is not None for cell in sample) / max(len(sample), 1)
+class _Filled(NamedTuple):
+    """The cells of a column that are not placeholders, seen in a way that ignores their order."""
+
+    size: int
+    kinds: int
+    sample: Counter[str]
+
+    def share(self, parse: Callable[[str], object]) -> float:
+        """Estimate the share that parse."""
+        parsed = (count for text, count in self.sample.items() if parse(fold(text)) is not None)
+        return sum(parsed) / max(self.sample.total(), 1)
+
+
+@remembered
+def _filled(table: Table, name: str) -> _Filled:
+    text = pl.col("text").str.strip_chars()
+    tally = as_text(table.frame[name]).alias("text").value_counts().lazy()
+    tally = tally.with_columns(text, lower=text.str.to_lowercase())
+    texts, counts, lower = tally.filter(~pl.col("lower").is_in(PLACEHOLDERS)).sort("text").collect()
+    size = int(counts.sum())
+    picks = counts.to_numpy().cumsum().searchsorted(range(0, size, size // _SAMPLE + 1), "right")
+    return _Filled(size, lower.n_unique(), Counter(texts[picks].to_list()))
 
 
 def _has_spaced_unit(text: str) -> tuple[str, str] | None:
     return split_number(text) if " " in text else None
 
 
-def _numbers_that_name(cells: pl.Series, values: Floats) -> _Guess | None:
+def _numbers_that_name(table: Table, name: str, values: Floats) -> _Guess | None:
     """Recognise row numbers, ids and codes among columns of whole numbers."""
-    known = values[~np.isnan(values)]
-    if len(known) < 2 or not is_whole(known):
+    if (np.floor(values) < values).any() or len(known := values[~np.isnan(values)]) < 2:
         return None
-    words, kinds = words_of(cells.name), np.unique(known)
+    cells, words, kinds = table.frame[name], words_of(name), np.unique(known)
     unique = len(kinds) >= 0.95 * len(known)
     says_id = not _ID_WORDS.isdisjoint(words[-1:]) or words[:1] == ["id"]
-    padded = cells.dtype == pl.String and cells.str.contains(r"^0[0-9]{3,}$").any()
+    padded = name in matching(table, r"^0[0-9]{3,}$")
     if says_id or not _CODE_WORDS.isdisjoint(words[-1:]):
         return (
             _Guess("id", "named like one; shown, not measured")
-            if _is_name(cells)
+            if _is_name(table, name)
             else _category(cells)
         )
     if not _TIME_WORDS.isdisjoint(words):
@@ -261,15 +291,10 @@ def _numbers_that_name(cells: pl.Series, values: Floats) -> _Guess | None:
     return None
 
 
-def _is_name(cells: pl.Series) -> bool:
-    text = as_text(cells).drop_nulls().str.strip_chars().str.to_lowercase()
-    text = text.filter(~text.is_in(list(PLACEHOLDERS)))
-    named = not (_NAME_WORDS | _ID_WORDS).isdisjoint(words_of(cells.name)[-1:])
-    return (
-        len(text) > 0
-        and text.n_unique() > (0.5 if named else 0.8) * len(text)
-        and 2 * len(text) > min(len(cells), 20)
-    )
+def _is_name(table: Table, name: str) -> bool:
+    size, kinds, _ = _filled(table, name)
+    named = not (_NAME_WORDS | _ID_WORDS).isdisjoint(words_of(name)[-1:])
+    return kinds > (0.5 if named else 0.8) * size and 2 * size > min(table.frame.height, 20)
 
 
 def _amount(column: Column, reading: Reading) -> _Guess:
@@ -294,6 +319,6 @@ def say_merged(spellings: list[str]) -> str:
 
 
 def say_gaps(reading: Reading, noun: str) -> str:
-    missing = int(np.isnan(reading.values).sum())
+    missing = int(np.count_nonzero(np.isnan(reading.values)))
     strays = f" including {listed(sorted(set(reading.strays)), 3)}" if reading.strays else ""
     return f", {counted(missing, noun)}{strays}" if missing else ""

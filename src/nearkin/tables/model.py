@@ -240,7 +240,7 @@ class Model:
         for batch, values, usable in batches:
             names = batch.names
             cells = {name: as_text(batch.frame[names.find(name)]).fill_null("") for name in shown}
-            naming = names.get(self.training.rows.names.name)
+            naming = names.get(self.training.rows.titles.name)
             titles = None if naming is None else as_text(batch.frame[naming])
             answers, sureness = self._answer(values, usable)
             for at, answer in enumerate(answers.tolist()):
@@ -316,7 +316,8 @@ class Model:
             classes is not None and not np.array_equal(np.unique(answers), range(len(classes)))
         ):
             raise ValueError("its answers do not match its classes")
-        rows = Rows(columns, values, names, [Decision(*item) for item in settings["decisions"]])
+        decisions = [Decision(*item) for item in settings["decisions"]]
+        rows = Rows(columns, np.asfortranarray(values), decisions, names, np.arange(len(names)))
         chosen = Settings(**settings["settings"])
         Wishes(chosen.k, chosen.p, chosen.weights, chosen.scale)
         return cls(Training(rows, Target(settings["target"], answers, classes)), chosen)

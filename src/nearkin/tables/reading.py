@@ -6,12 +6,13 @@ import io
 import os
 import re
 import sys
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import wraps
 from itertools import chain, islice
 from pathlib import Path
-from typing import IO, Any, TypeAlias
+from typing import IO, Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 import polars as pl
@@ -22,6 +23,7 @@ from nearkin.tables.text import Names, loosely
 
 Source: TypeAlias = Any
 """A path ("-" is standard input), a pandas or polars frame, or rows or columns in dicts."""
+Look = TypeVar("Look", bound=Callable[..., Any])
 
 # A batch is large enough to hide the fixed cost of each column, and small beside the libraries.
 _BATCH_CHARACTERS = 2**21
@@ -61,12 +63,24 @@ class Table:
     """The columns that pandas held as categories."""
     index: str | None = None
     """The column that was a pandas index of names."""
-    plain: dict[str, Any] = field(default_factory=dict, init=False)
-    """What `plain_numbers` has found for each column."""
+    found: dict[Hashable, Any] = field(default_factory=dict, init=False)
+    """The results of the functions that are `remembered`."""
 
     @property
     def names(self) -> Names:
         return Names(self.frame.columns, self.name)
+
+
+def remembered(look: Look) -> Look:
+    """Make a function of a table, and of any hashable arguments, do its work once."""
+
+    @wraps(look)
+    def once(table: Table, *args: Hashable) -> Any:
+        if (look, args) not in table.found:
+            table.found[look, args] = look(table, *args)
+        return table.found[look, args]
+
+    return cast(Look, once)
 
 
 def is_path(source: Source) -> bool:

@@ -7,7 +7,7 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from nearkin.learn.distinct import fingerprints
+from nearkin.learn.distinct import encode, fingerprints
 from nearkin.tables.cells import Integers
 from nearkin.tables.columns import usable_rows
 from nearkin.tables.meaning import Roles, Rows, is_whole, read_rows
@@ -107,11 +107,12 @@ def read_training(source: Source, target: str, task: str | None, options: TableO
         warn(f"{table.name}: left out {counted(int((~usable).sum()), 'row')} with no usable value")
         labelled = labelled[usable]
     if answers.classes is not None:
-        present, codes = np.unique(answers.values[labelled], return_inverse=True)
-        answers.values[labelled] = codes
-        answers = replace(answers, classes=answers.classes[present.astype(int)])
+        present, answers.values[labelled] = encode(answers.values[labelled].astype(int))
+        answers = replace(answers, classes=answers.classes[present])
     # Sorting by a hash forgets the file's order; shuffling then parts the identical rows.
-    order = np.lexsort([answers.values[labelled], fingerprints(rows.values)[labelled]])
+    order = (hashes := fingerprints(rows.values)[labelled]).argsort()
+    if not np.diff(hashes[order]).all():  # Only then is it worth a sort that is far slower.
+        order = np.lexsort([answers.values[labelled], hashes])
     shuffle = np.random.default_rng(0).permutation(len(order))
     return Training(rows, answers).take(labelled[order[shuffle]])
 

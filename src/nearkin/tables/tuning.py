@@ -69,19 +69,19 @@ def choose_settings(training: Training, wishes: Wishes, progress: Progress | Non
     for done, trial in enumerate(trials):
         if progress:
             progress(done, len(trials) + 1)
-        weighed = _weigh_columns(training, sample, trial)
-        results.append(_best_vote(sample, Space(training, weighed), weighed, wishes))
-    _, best = min(results, key=lambda result: result[0])
+        weighed, space = _weigh_columns(training, sample, trial)
+        results.append((*_best_vote(sample, space, weighed, wishes), space))
+    _, best, space = min(results, key=lambda result: result[0])
     if len(sample) < len(training):
         if progress:
             progress(len(trials), len(trials) + 1)
-        _, best = _best_vote(training, Space(training, best), best, wishes)
+        _, best = _best_vote(training, space, best, wishes)
     return best
 
 
-def _weigh_columns(training: Training, sample: Training, trial: Settings) -> Settings:
+def _weigh_columns(training: Training, sample: Training, trial: Settings) -> tuple[Settings, Space]:
     if trial.scale == "none":  # The columns' own units are the weights that were asked for.
-        return trial
+        return trial, Space(training, trial)
     if sample.originals is not None:
         sample = sample.take(np.unique(sample.originals))
     values, answers = sample.rows.values, sample.target.coordinates()
@@ -91,7 +91,8 @@ def _weigh_columns(training: Training, sample: Training, trial: Settings) -> Set
     trend = learn_trend(space.points(values), answers) * _TREND_SAY ** (1 / power)
     space.weigh([], trend.tolist())
     stretch = learn_stretch(space.points(values), space.parts, answers, power)
-    return replace(trial, stretch=stretch.tolist(), trend=trend.tolist())
+    space.weigh(stretch.tolist(), trend.tolist())
+    return replace(trial, stretch=stretch.tolist(), trend=trend.tolist()), space
 
 
 def _best_vote(

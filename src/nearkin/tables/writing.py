@@ -1,5 +1,6 @@
 """Batches of rows as CSV, xlsx or Parquet, with users' text kept as text."""
 
+import io
 import re
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -12,12 +13,13 @@ import polars as pl
 
 from nearkin import storage
 from nearkin.tables.cells import THOUSANDS, as_text, decimal_shown
+from nearkin.tables.reading import Table
 from nearkin.tables.text import PLACEHOLDERS
 
 _SHEET_ROWS, _SHEET_COLUMNS = 1_048_576, 16_384
 
 _FORMULA = r"^[\s\x00-\x1f]*[-+=@\x{ff0d}\x{ff0b}\x{ff1d}\x{ff20}]"
-_PLAIN = r"^(?:[A-Za-z0-9]|-[0-9.]+$)"  # A quick first look, which clears most cells.
+_PLAIN = r"^(?:[A-Za-z0-9]|-[0-9.]+(?:e[-+][0-9]+)?$)"  # A quick look, which clears most cells.
 _HARMLESS = r"^\s*([-+/=@]+|[-+][$€£¥]?[\d.,'\s]+([eE][-+]?\d+)?\s?[%$€£¥]?)\s*$"
 # A spreadsheet keeps 15 digits, and would drop the zeros in front of a code.
 _SHEET_DIGITS = 15
@@ -64,12 +66,16 @@ def write_csv(batches: Iterable[pl.DataFrame], file: IO[bytes], separator: str =
         if number == 0:
             names = pl.DataFrame([_inert(pl.Series(batch.columns)).to_list()], orient="row")
             file.write(names.write_csv(include_header=False, separator=separator).encode())
-        texts = [as_text(column) for column in batch if not _is_inert(column.dtype)]
-        if texts:  # All in one series, since a call costs as much as thousands of cells.
-            cells, height = _inert(pl.concat(texts)), batch.height
-            parts = (cells.slice(at * height, height).alias(t.name) for at, t in enumerate(texts))
+        texts = pl.DataFrame([as_text(column) for column in batch if not _is_inert(column.dtype)])
+        plain = texts.select(pl.all().str.contains(_PLAIN).all())
+        batch = batch.with_columns(texts)
+        if odd := [texts[clear.name] for clear in plain if not clear.item()]:
+            # All in one series, since a call costs as much as thousands of cells.
+            cells, height = _inert(pl.concat(odd)), batch.height
+            parts = (cells.slice(at * height, height).alias(t.name) for at, t in enumerate(odd))
             batch = batch.with_columns(parts)
-        file.write(batch.write_csv(include_header=False, separator=separator).encode())
+        batch.write_csv(written := io.BytesIO(), include_header=False, separator=separator)
+        file.write(written.getbuffer())
 
 
 def _is_inert(dtype: pl.DataType) -> bool:
@@ -109,7 +115,7 @@ def _write_workbook(batches: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
                     sheet.set_column(place, place, min(max(len(name) + 2, 16), 40))
                     sheet.write_string(0, place, name, book.add_format({"bold": True}))
                 line = 1
-            decimal = decimal_shown(batch)
+            decimal = decimal_shown(Table(batch, "the result"))
             columns = [_sheet_cells(column, decimal) for column in batch]
             for row in zip(*columns, strict=True):
                 for place, (cell, shown) in enumerate(row):
