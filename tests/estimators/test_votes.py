@@ -98,7 +98,9 @@ Colour = enum.Enum("Colour", "RED BLUE")
         pd.Series([True, False], dtype="boolean"),
         pd.Series(["b", "a"], dtype="category"),
         pd.Series(["b", "a"], dtype="string"),
+        pd.Series([7, 3], dtype="category"),
         pl.Series([2**53 + 1, 2**53]),
+        pl.Series(["b", "a"]),
         np.array([2**64 - 1, 2**64 - 2], np.uint64),
         np.array([b"x", b"y"]),
         np.array([7, "seven"], object),
@@ -118,6 +120,20 @@ def test_labels_come_back_as_given(y):
     assert model.score([[0], [0]], y) == 0.5
 
 
+@pytest.mark.parametrize("column", [pd.Series, pl.Series, lambda y: pd.Series(y, dtype="category")])
+def test_a_column_of_text_is_fitted_and_scored_as_its_list(column):
+    rng = np.random.default_rng(0)
+    X, y = rng.random((200, 2)), rng.choice(["c", "a", "bb"], 200).tolist()
+    model, plain = (KNeighborsClassifier().fit(X, labels) for labels in (column(y), y))
+    assert model.classes_.tolist() == ["a", "bb", "c"]
+    assert model.predict_proba(X).tolist() == plain.predict_proba(X).tolist()
+    assert model.score(X, column(y)) == np.mean(plain.predict(X) == y)
+    with pytest.raises(ValueError, match=r"\[200, 199\]"):
+        model.fit(X, column(y[1:]))
+    with pytest.raises(ValueError, match="string and number"):
+        plain.score(X, np.zeros(200, int))
+
+
 def test_nullable_labels_in_several_columns():
     y = pd.DataFrame({"a": [2**53, 2**53 + 1], "b": [1, 2]}, dtype="Int64")
     predicted = KNeighborsClassifier(1).fit([[0], [1]], y).predict([[1]])
@@ -133,6 +149,8 @@ def test_nullable_labels_in_several_columns():
         pd.Series([1, None], dtype="Int64"),
         pd.Series([True, None], dtype="boolean"),
         pd.Series(["a", None]),
+        pd.Series(["a", None], dtype="category"),
+        pl.Series(["a", None]),
         np.array(["2020-01-01", "NaT"], "datetime64[D]"),
     ],
 )

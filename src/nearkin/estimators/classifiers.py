@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn import neighbors
 from sklearn.exceptions import DataConversionWarning
+from sklearn.metrics import accuracy_score
 from sklearn.utils import assert_all_finite
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.multiclass import check_classification_targets
@@ -16,6 +17,8 @@ from nearkin.learn import Labels, Weights
 
 class _Classifier(Voting):
     def _read_targets(self, y: Any, size: int) -> list[Any]:
+        y, places = _factorized(y, size)
+        size = size if places is None else len(y)
         y = self._checked_y(y, size, dtype=None, ensure_all_finite=False)
         if y.shape[1:] == (1,):
             warnings.warn(
@@ -26,6 +29,7 @@ class _Classifier(Voting):
         targets = [Labels(column) for column in y.reshape(size, -1).T]
         for labels in targets:
             _check_classes(labels.classes)
+            labels.codes = labels.codes if places is None else labels.codes.take(places)
         return targets
 
     def _take_targets(self, targets: list[Any], classes: Any = None) -> None:
@@ -78,13 +82,36 @@ class _Classifier(Voting):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
         """The accuracy on `X`; with None, the leave-one-out accuracy on the training rows."""
-        y = as_given(y)
-        if y.dtype.kind in "biufU" or isinstance(y.flat[0], str):
-            return super().score(X, y, sample_weight)
-        # scikit-learn's metrics know only numbers and strings.
-        predicted = self.predict(X)
+        y, predicted = as_given(y), self.predict(X)
+        # scikit-learn's metrics know only numbers and strings, and sort them just to check them.
+        is_known = y.dtype.kind in "biufU" or isinstance(y.flat[0], str)
+        if is_known and not (sample_weight is None and _plainly_alike(y, predicted)):
+            return accuracy_score(y, predicted, sample_weight=sample_weight)
         right = (predicted == y.reshape(predicted.shape)).reshape(len(y), -1).all(axis=1)
         return float(np.average(right, weights=sample_weight))
+
+
+def _factorized(y: Any, size: int) -> tuple[Any, Any]:
+    """The distinct labels of a column of text, and each row's place among them; else `y`, None.
+
+    pandas and polars find these far sooner than they make a Python string of each row.
+    """
+    kind = str(getattr(y, "dtype", "")) if getattr(y, "shape", None) == (size,) else ""
+    if kind in ("str", "string", "category") and hasattr(y, "iloc"):
+        places, distinct = y.factorize(use_na_sentinel=False)
+        return distinct, places
+    if kind == "String":
+        distinct = y.unique()
+        return distinct, y.replace_strict(distinct, np.arange(len(distinct))).to_numpy()
+    return y, None
+
+
+def _plainly_alike(y: Any, predicted: Any) -> bool:
+    """Whether both are as many whole numbers, or as many strings."""
+    if y.ndim != 1 or y.shape != predicted.shape:
+        return False
+    kinds = {type(predicted.item(0)), *map(type, y if y.dtype == object else [y.item(0)])}
+    return kinds <= {int, bool} or kinds == {str}
 
 
 def _declare(labels: Labels, classes: Any) -> Labels:

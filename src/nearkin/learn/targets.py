@@ -208,16 +208,16 @@ class Labels(Target[tuple[Tally, Floats, Tally]]):
         if sets is None:
             votes, places = (ONES if part is None else part for part in (votes, places))
             return Tally(NO_INTS, self.codes.astype(np.int32), votes, places)
-        keys, cells = encode(sets * len(self.classes) + self.codes)
+        pairs = sets * len(self.classes) + self.codes
+        if votes is None and places is None:  # Counting needs only a sort, which is far quicker.
+            keys, counts = np.unique(pairs, return_counts=True)
+            votes = places = counts.astype(np.float64)
+        else:
+            keys, cells = encode(pairs)
+            votes, places = (sum_by(cells, terms, len(keys)) for terms in (votes, places))
         owners, labels = np.divmod(keys, len(self.classes))
         offsets = np.concatenate([[0], np.bincount(owners).cumsum()])
-        sums = sum_by(cells, votes, len(keys))
-        return Tally(
-            offsets,
-            labels.astype(np.int32),
-            sums,
-            sums if places is votes else sum_by(cells, places, len(keys)),
-        )
+        return Tally(offsets, labels.astype(np.int32), votes, places)
 
 
 class Values(Target[Moments]):
