@@ -143,7 +143,7 @@ def test_weights_of_any_size_are_summed_whichever_bins_are_listed(monkeypatch, l
     weights = rng.integers(-3, 9, 300) * 10 ** rng.uniform(-spread, 0, 300), rng.random(120)
     bins = np.searchsorted(edges, spatial.distance.cdist(POINTS, OTHERS))
     expected = [math.fsum(np.outer(*weights)[bins == at]) for at in range(3)]
-    monkeypatch.setattr(pair_counts, "_bins_to_list", lambda *_: listed)
+    monkeypatch.setattr(pair_counts, "_bins_to_list", lambda *_, **__: listed)
     counted = KDTree(POINTS).count_neighbors(KDTree(OTHERS), edges, 2, weights, False)
     assert_allclose(counted, expected, rtol=1e-12)
 
