@@ -118,41 +118,30 @@ def as_pair(a: Any, b: Any) -> NDArray[Any]:
     return np.array([first, second])
 
 
-def as_queries(data: Any, width: int, names: Names | None) -> NDArray[Any]:
-    """Queries as rows. Named columns are put in the order of the index's."""
+def as_queries(data: Any, width: int, names: Names | None, what: str = "queries") -> NDArray[Any]:
+    """One point or many as rows. Named columns are put in the order of the index's."""
     if type(data) is np.ndarray and data.dtype.kind == "f":
         queries = data
     else:
-        queries = as_numbers(by_name(data, names, "queries"), "queries")
+        queries = as_numbers(by_name(data, names, what), what)
     if queries.ndim == 1:
         queries = queries[None] if len(queries) else queries.reshape(0, width)
-    if queries.ndim == 0:
+    if queries.ndim == 0 and what == "queries":
         raise ValueError(
             f"queries is the single number {queries}; pass a point such as [{queries}, ...] or, "
             f"to ask about every stored row, name the argument: k={queries} or r={queries}"
         )
     if queries.ndim != 2 or queries.shape[1] != width:
         raise ValueError(
-            f"queries has shape {np.shape(data)}, but the points have "
+            f"{what} has shape {np.shape(data)}, but the index has "
             f"{width} column{'s' * (width > 1)}; "
-            f"pass one point of shape ({width},), or an array of shape (queries, {width})"
+            f"pass one point of shape ({width},), or an array of shape (rows, {width})"
         )
     return queries
 
 
 def as_more_points(data: Any, width: int, names: Names | None) -> NDArray[Any]:
-    """One point or many as rows, with named columns in the order of the index's."""
-    given = data if type(data) is np.ndarray else by_name(data, names, "points")
-    points = as_numbers(given, "points")
-    if points.ndim == 1:
-        points = points[None] if len(points) else points.reshape(0, width)
-    if points.ndim != 2 or points.shape[1] != width:
-        raise ValueError(
-            f"points has shape {np.shape(data)}, but the index has "
-            f"{width} column{'s' * (width > 1)}; "
-            f"pass one point of shape ({width},), or an array of shape (rows, {width})"
-        )
-    return points
+    return as_queries(data, width, names, "points")
 
 
 def as_ids(data: Any) -> list[int] | NDArray[np.int64]:

@@ -17,12 +17,11 @@ from nearkin.distributed import sources
 from nearkin.distributed.shards import Answers, Block, Job, Shard, Shards
 from nearkin.distributed.sources import Rows
 from nearkin.engine import memory as free_memory
+from nearkin.engine.costs import USUAL_HITS
 from nearkin.index import Algorithm, Index
 from nearkin.merge import merge_hits, merge_neighbors
 from nearkin.results import Hits, Neighbors
 
-_USUAL_HITS = 32
-"""Stands in for k when blocks are sized for a radius."""
 _MOST_WEIGHT = 2.0**63 * (1 - 1e-9)
 
 
@@ -139,7 +138,7 @@ class ShardedIndex:
     ) -> Hits:
         """As `Index.query_radius`. Lazy hits are three Dask arrays: `dask.compute` takes them."""
         barred = mask, groups, query_groups
-        rows, answers = self._ask(_Within, _USUAL_HITS, queries, r, "r", barred)
+        rows, answers = self._ask(_Within, USUAL_HITS, queries, r, "r", barred)
         counts, indices, distances = self._shards.deliver(
             rows,
             answers.array(lambda hits: np.diff(hits.offsets), np.int64),

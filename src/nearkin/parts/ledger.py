@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.engine.costs import Shape
+from nearkin.engine.costs import USUAL_HITS, Shape
 from nearkin.parts.snapshot import Snapshot
 
 _BLAMED_ON_REMOVED = 1 / 8
@@ -19,7 +19,6 @@ _LONGEST_BUILT_TAIL = 256
 """Most kinds of search build the tail after each addition, so they seal one longer than this."""
 _LEAST_REBUILD = 100_000
 """Nanoseconds."""
-_USUAL_HITS = 32
 _LATER_PART = 0.25
 """The share of its usual time that a part takes when an earlier one has set the limits."""
 
@@ -130,7 +129,7 @@ class Ledger:
 
 def _foreseen(now: Snapshot, queries: int, k: int) -> float:
     """The nanoseconds by which a batch would be slower than in a new index."""
-    each, wanted = 0.0, min(k or _USUAL_HITS, now.size)
+    each, wanted = 0.0, min(k or USUAL_HITS, now.size)
     for place, part in enumerate(now.parts):
         shape = Shape(len(part.ids), now.recipe.width)
         visits = shape.visits(wanted)
