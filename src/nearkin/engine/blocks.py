@@ -9,24 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.engine.cuts import share_out
-from nearkin.engine.distance import EUCLIDEAN, HAMMING, WIDTH, Floats, Metric, coordinates
+from nearkin.engine.distance import EUCLIDEAN, HAMMING, Floats, Metric
 from nearkin.engine.glance import Sample, is_spiky, locate, new_sample
 from nearkin.engine.jit import Fixed, inline, kernel
-from nearkin.engine.nodes import Nodes, join_boxes
-from nearkin.engine.request import Store, fetch_row, numbered_row, sample_of, take
-from nearkin.engine.rounding import (
-    BITS,
-    ETA,
-    LEVELS,
-    OFFSET,
-    Rounded,
-    centred,
-    encode,
-    mixed,
-    padded_width,
-)
-from nearkin.engine.simd.lanes import maximum, minimum
-from nearkin.engine.simd.memory import load, load_first, store
+from nearkin.engine.memory import aligned
+from nearkin.engine.nodes import Nodes, join_boxes, span
+from nearkin.engine.offsets import GROUP, Offsets, Origin, new_offsets, offsets_of, padded_width
+from nearkin.engine.request import Store, sample_of, take
+from nearkin.engine.rounding import BITS, LEVELS, OFFSET, TINY, Rounded, Target, encode
+from nearkin.engine.simd.lanes import fold_max, maximum, splat
+from nearkin.engine.simd.memory import load_first, store_first
 from nearkin.engine.simd.tile import PANEL, ROW_OFFSET
 from nearkin.engine.threads import Crew
 
@@ -34,8 +26,7 @@ _PLACES = [(name, "i4") for name in ("start", "stop")]
 _BLOCK = np.dtype(
     [("unit", "f8"), ("radius", "f8"), *_PLACES, ("twins", "?"), ("mixes", "?")], align=True
 )
-_LOOKAHEAD_BYTES = 2048
-"""Rows are sent for this far ahead."""
+_FEWEST_MIXED = 16
 
 
 class Blocks(NamedTuple):
@@ -45,14 +36,14 @@ class Blocks(NamedTuple):
     hulls: Floats
     """The box around each node."""
     blocks: NDArray[Any]
-    """A block's places `start` on a panel's edge. Offsets from its centre are multiplied by `unit`,
-    and `mixed` if it `mixes`. No rounded row is longer than `radius`."""
+    """A block's places `start` on a panel's edge. Its `unit` and `mixes` are an Origin's. No
+    row's offsets are longer than `radius`."""
     centres: Floats
     boxes: Floats
-    codes: NDArray[np.uint8]
-    """By (panel, word, row and byte), as a tile wants them."""
+    codes: NDArray[np.int32]
+    """By (panel, word, row), as a tile wants them."""
     facts: NDArray[np.float32]
-    """By (panel, field of Rounded, row)."""
+    """By (field of Rounded, place)."""
     levels: int
     """The largest byte: lower in very many columns, so that dot products fit 32 bits."""
 
@@ -65,8 +56,7 @@ class _Share(NamedTuple):
     first: int
     boxes: Floats
     radii: Floats
-    offsets: Floats
-    codes: NDArray[np.uint8]
+    offsets: Offsets
 
 
 @kernel
@@ -76,52 +66,32 @@ def _centre(metric: Metric, points: Store, blocks: Any, centres: Floats, sample:
         if block.start == block.stop:
             continue
         block.unit = locate(metric, points, points.rows[block.start : block.stop], sample)
-        block.mixes = is_spiky(sample)
+        block.mixes = len(sample.centre) >= _FEWEST_MIXED and is_spiky(sample)
         for j in range(len(sample.centre)):
             centres[number, j] = sample.centre[j]
 
 
 @inline
-def offsets_in(scan: Blocks, metric: Metric, number: int, row: Any, offsets: Floats) -> float:
-    """Write a row's offsets as a block rounds them, and return the largest."""
-    block = scan.blocks[number]
-    top = centred(metric, row, scan.centres[number], block.unit, offsets)
-    if metric.filter == EUCLIDEAN and block.mixes:
-        return mixed(offsets[: len(metric.stretch)], top)
-    return top
+def origin_of(scan: Blocks, number: int) -> Origin:
+    return Origin(scan.centres[number], scan.blocks[number].unit, scan.blocks[number].mixes)
 
 
 @kernel
 def _pack(scan: Blocks, metric: Metric, points: Store, share: _Share) -> None:
     """Round a share of the rows, and find their boxes and radii."""
-    ahead = _LOOKAHEAD_BYTES // (points.values.itemsize * points.values.shape[1] + 64) + 1
+    offset, width = ROW_OFFSET if metric.filter == EUCLIDEAN else OFFSET, len(metric.stretch)
     for own in range(len(share.radii)):
-        block, box, longest = scan.blocks[share.first + own], share.boxes[own], 0.0
-        for place in range(max(block.start, share.start), min(block.stop, share.stop)):
-            fetch_row(points, min(place + ahead, share.stop - 1))
-            row = numbered_row(points, points.rows[place])
-            for j in range(0, box.shape[1], WIDTH):
-                values = coordinates(row, load_first(row.values, j, WIDTH, len(row.values) - j))
-                store(box, (0, j), minimum(load(box, (0, j), WIDTH), values))
-                store(box, (1, j), maximum(load(box, (1, j), WIDTH), values))
-            top = offsets_in(scan, metric, share.first + own, row, share.offsets)
-            offset = ROW_OFFSET if metric.filter == EUCLIDEAN else OFFSET
-            rounded = encode(
-                scan.coding, metric, share.offsets, top, scan.levels, offset, share.codes
-            )[0]
-            panel, lane = place // PANEL, place % PANEL
-            for word in range(scan.codes.shape[1]):
-                store(scan.codes, (panel, word, 4 * lane), load(share.codes, 4 * word, 4))
+        start, stop = span(scan.blocks[share.first + own])
+        origin, longest = origin_of(scan, share.first + own), splat(np.float32(0.0), GROUP)
+        for place in range(max(start, share.start), min(stop, share.stop), GROUP):
+            count = min(stop - place, GROUP)
+            offsets_of(metric, points, place, count, origin, share.offsets, share.boxes[own])
+            target = Target(scan.codes[place // PANEL], place % PANEL, scan.levels, offset)
+            rounded = encode(scan.coding, share.offsets, width, origin.mixes, target)[0]
             for field in range(len(rounded)):
-                scan.facts[panel, field, lane] = rounded[field]
-            longest = maximum(longest, rounded.norm)
-        share.radii[own] = math.sqrt(longest * (1.0 + 2.0 * ETA))
-
-
-def aligned(shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
-    """An empty array that starts on a cache line, so that no vector straddles two."""
-    raw = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
-    return np.ndarray(shape, dtype, raw, -raw.__array_interface__["data"][0] % 64)
+                store_first(scan.facts, (field, place), rounded[field], count)
+            longest = maximum(longest, load_first(scan.facts, (1, place), GROUP, count))
+        share.radii[own] = math.sqrt(fold_max(longest)) + TINY
 
 
 def _empty_boxes(count: int, width: int) -> Floats:
@@ -161,29 +131,29 @@ def build_blocks(points: Store, metric: Metric, crew: Crew) -> tuple[Blocks, Sto
         blocks,
         centres,
         _empty_boxes(len(blocks), width),
-        aligned((panels, -(-width // (32 if is_binary else 4)), 4 * PANEL), np.uint8),
-        aligned((panels, len(Rounded._fields), PANEL), np.float32),
+        aligned((panels, -(-width // (32 if is_binary else 4)), PANEL), np.int32),
+        aligned((len(Rounded._fields), panels * PANEL), np.float32),
         min(LEVELS, math.isqrt((2**31 - 1) // width)) if metric.filter == EUCLIDEAN else LEVELS,
     )
     # Places with no row are made to look far off, so that they seldom pass the filter.
-    far = [[0.0], [1e30], [0.0]] if metric.filter == EUCLIDEAN else [[0.0], [0.0], [1e30]]
-    scan.facts[(blocks["stop"] - 1) // PANEL] = far
+    far = np.array((0.0, 1e30, 0.0) if metric.filter == EUCLIDEAN else (0.0, 0.0, 1e30))
+    scan.facts.reshape(-1, panels, PANEL)[:, (blocks["stop"] - 1) // PANEL] = far[:, None, None]
     starts, radii = blocks["start"].tolist(), blocks["radius"]
     pack, merging = _pack.given(points.values.dtype, metric[:3], scan.coding), threading.Lock()
 
     def work(run: slice) -> None:
         start, stop = run.start * PANEL, run.stop * PANEL
         own = slice(bisect_right(starts, start) - 1, bisect_left(starts, stop))
-        size, padded = own.stop - own.start, padded_width(width)
-        scratch = np.empty(size), aligned((padded,), np.float64), np.zeros(padded, np.uint8)
-        share = _Share(start, stop, own.start, _empty_boxes(size, width), *scratch)
+        size = own.stop - own.start
+        scratch = _empty_boxes(size, width), np.empty(size), new_offsets(width)
+        share = _Share(start, stop, own.start, *scratch)
         pack(scan, metric, points, share)
         with merging:
             np.minimum(scan.boxes[own, 0], share.boxes[:, 0], out=scan.boxes[own, 0])
             np.maximum(scan.boxes[own, 1], share.boxes[:, 1], out=scan.boxes[own, 1])
             np.maximum(radii[own], share.radii, out=radii[own])
 
-    crew.by_rows(work, panels, PANEL * (20 + width / 2))
+    crew.by_rows(work, panels, PANEL * (6 + width / 4))
     is_leaf = nodes["axis"] < 0
     firsts = nodes["start"][is_leaf]
     scan.hulls[is_leaf, 0] = np.minimum.reduceat(scan.boxes[:, 0], firsts)

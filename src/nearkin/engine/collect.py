@@ -16,7 +16,6 @@ from nearkin.engine.jit import inline
 from nearkin.engine.request import COUNT, LIST, NEAREST, PAIRS, WITHIN, Ints, Request, Store
 from nearkin.engine.shortlists import (
     INFINITE_KEY,
-    MOST_OFFERED,
     RUNGS,
     Shortlists,
     clear_ladder,
@@ -29,6 +28,7 @@ from nearkin.engine.simd.emit import Lanes
 from nearkin.engine.simd.lanes import (
     bits,
     count_bits,
+    fold_min,
     fold_sum,
     lane_numbers,
     lowest_bit,
@@ -132,16 +132,8 @@ def worth(request: Request, start: int, stop: int) -> int:
 
 
 @inline
-def _worth_of_lanes(request: Request, first: int, lanes: Lanes, chosen: int) -> int:
-    if not is_weighted(request):
-        return int(count_bits(chosen))
-    weights = load(request.offsets, first + 1, lanes) - load(request.offsets, first, lanes)
-    return int(fold_sum(where_bits(chosen, weights, 0)))
-
-
-@inline
-def screen(collector: Collector, number: int, first: int, live: int) -> int:
-    """Clear the bits of the rows that the query may not have; bit 0 stands for place `first`."""
+def screen(collector: Collector, number: int, first: int, places: Lanes, live: int) -> int:
+    """Clear the bits of the rows that the query may not have, among places from `first` on."""
     request, allowed, rows = collector.request, collector.request.allowed, collector.store.rows
     if request.first_row < 0 and not _is_restricted(request):
         return live
@@ -149,10 +141,10 @@ def screen(collector: Collector, number: int, first: int, live: int) -> int:
     if request.mode == PAIRS:
         return int(live & (-1 << min(max(first_wanted(request, query) - first, 0), 63)))
     if len(request.groups):
-        groups = load_first(request.groups, first, MOST_OFFERED, there)
+        groups = load_first(request.groups, first, places, there)
         live &= ~bits(groups == request.groups[len(rows) + query])
     elif request.first_row >= 0 and not counts_own_row(request):
-        live &= ~bits(load_first(rows, first, MOST_OFFERED, there) == request.first_row + query)
+        live &= ~bits(load_first(rows, first, places, there) == request.first_row + query)
     left = live if len(allowed.flags) + len(allowed.removed) else 0
     while left:
         lane = lowest_bit(left)
@@ -172,25 +164,30 @@ def twins_needed(collector: Collector, number: int, first: int, count: int) -> i
         return count
     taken, left = 0, collector.request.k
     while left and taken < count:
-        left -= screen(collector, number, first + taken, 1)
+        left -= screen(collector, number, first + taken, lane_numbers(2), 1)
         taken += 1
     return taken
 
 
 @inline
 def offer(
-    collector: Collector, number: int, lowers: Lanes, uppers: Lanes, first: int, live: int
+    collector: Collector, number: int, lowers: Lanes, uppers: Lanes, places: Lanes, live: int
 ) -> None:
-    """Take the places from `first` on whose bits are set. Before the next, settle if `is_full`."""
-    lists, places = collector.lists, lane_numbers(lowers) + first
+    """Take the places whose bits are set. Before the next offer, settle if `is_full`."""
+    lists, request = collector.lists, collector.request
     slot = lists.slots[number]
     keys, waiting = key_of(lowers), slot.waiting
-    if collector.request.mode >= COUNT:
+    if request.mode >= COUNT:
         sure = live & bits(uppers < slot.sure)
         keys = where_bits(~sure, keys, SURE)
-        if collector.request.mode == COUNT or lists.log[0] < 0:
-            slot.found += _worth_of_lanes(collector.request, first, places, sure)
-            live ^= sure
+        if not is_weighted(request) and (request.mode == COUNT or lists.log[0] < 0):
+            slot.found, live = slot.found + count_bits(sure), live ^ sure
+        elif is_weighted(request) and collector.store.by_column != 0:  # The places are in a row.
+            first = fold_min(places)
+            weights = load(request.offsets, first + 1, places) - load(
+                request.offsets, first, places
+            )
+            slot.found, live = slot.found + fold_sum(where_bits(sure, weights, 0)), live ^ sure
     if collector.store.by_column == 0:  # The tree's two limits are one and the same.
         append(lists.uppers, (number, waiting), key_of(uppers), live)
     append(lists.lowers, (number, waiting), keys, live)

@@ -20,14 +20,23 @@ from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, models, register_model
 from numba.np.arrayobj import populate_array
 
-from nearkin.engine.simd.target import optimise
+from nearkin.engine.simd.target import REGISTER, optimise
 
 
-class _Piece(JITCodeLibrary):  # type: ignore[misc]
-    """Code that is only ever linked into a kernel."""
+class _Library(JITCodeLibrary):  # type: ignore[misc]
+    def add_ir_module(self, module: Any) -> None:
+        # Otherwise a spilled vector may straddle two pages, which can stall a whole loop.
+        for function in module.functions:
+            if not function.is_declaration:
+                function.attributes.alignstack = REGISTER
+        super().add_ir_module(module)
 
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
+
+
+class _Piece(_Library):
+    """Code that is only ever linked into a kernel."""
 
     def _optimize_final_module(self) -> None:
         pass
@@ -36,10 +45,8 @@ class _Piece(JITCodeLibrary):  # type: ignore[misc]
         self._finalized = True
 
 
-class _Whole(JITCodeLibrary):  # type: ignore[misc]
+class _Whole(_Library):
     """A kernel. It takes one round of optimisation, where Numba would spend three."""
-
-    _optimize_functions = _Piece._optimize_functions
 
     def _optimize_final_module(self) -> None:
         optimise(self._final_module, self._codegen._tm)

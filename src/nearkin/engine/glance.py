@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.engine.distance import WIDTH, Floats, Metric, Row, coordinates
+from nearkin.engine.distance import WIDTH, Floats, Metric, coordinates
 from nearkin.engine.jit import inline, subroutine
+from nearkin.engine.offsets import folded, padded_width
 from nearkin.engine.request import Store, numbered_row, pick
-from nearkin.engine.rounding import LEVELS, centred, folded, padded_width
+from nearkin.engine.rounding import LEVELS
 from nearkin.engine.simd.emit import Lanes
-from nearkin.engine.simd.lanes import absolute, fold_sum, maximum, minimum, muladd, splat
+from nearkin.engine.simd.lanes import absolute, fold_max, fold_sum, maximum, minimum, muladd, splat
 from nearkin.engine.simd.memory import load, load_first, prefetch, store
 
 Rows = NDArray[np.int32]
@@ -77,9 +78,14 @@ def locate(metric: Metric, points: Store, rows: Rows, sample: Sample) -> float:
     for j in range(width):
         sample.centre[j] = medians[0, j]
     for i in range(SURVEYED):
-        row = Row(sample.values[i], 0.0, 1.0)
-        tops[i] = centred(metric, row, sample.centre, 1.0, sample.offsets[i])
-        sample.figures[1, i] = tops[i]
+        top = splat(0.0, WIDTH)
+        for j in range(0, width, WIDTH):
+            values = folded(metric, load(sample.values, (i, j), WIDTH), j)
+            gaps = values - load_first(sample.centre, j, WIDTH, width - j)
+            offsets = gaps * load_first(metric.stretch, j, WIDTH, width - j)
+            store(sample.offsets, (i, j), offsets)
+            top = maximum(top, absolute(offsets))
+        tops[i] = sample.figures[1, i] = fold_max(top)
     _put_in_order(tops)
     usual = 1.5 * tops[SURVEYED * 3 // 4] or tops[SURVEYED - 1] or 1.0
     return float(min(max(LEVELS / usual, 2.0**-900), 2.0**900))

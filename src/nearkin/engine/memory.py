@@ -1,12 +1,23 @@
-"""How much memory a result may take."""
+"""Getting memory: on a cache line's edge, and no more than there is."""
 
+import math
 import sys
 from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from nearkin.engine.threads import control_group_files
 
 ALWAYS_FITS = 1 << 26
 """Results smaller than this are not worth asking the system about."""
+
+
+def aligned(shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
+    """An empty array that starts on a cache line, so that no vector straddles two."""
+    raw = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
+    return np.ndarray(shape, dtype, raw, -raw.__array_interface__["data"][0] % 64)
 
 
 def available() -> int:

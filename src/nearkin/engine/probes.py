@@ -1,54 +1,52 @@
-"""A query as one block of the scan sees it, and the filter that it applies to rounded rows."""
+"""Queries as one block of the scan sees them: rounded about its centre, and aimed at a bound."""
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.engine.blocks import Blocks, aligned, offsets_in
+from nearkin.engine.blocks import Blocks, origin_of
 from nearkin.engine.collect import Collector
 from nearkin.engine.cuts import DEEPEST
-from nearkin.engine.distance import EUCLIDEAN, Floats, Row, length, level
+from nearkin.engine.distance import EUCLIDEAN, WIDTH
 from nearkin.engine.jit import inline
-from nearkin.engine.request import Ints
-from nearkin.engine.rounding import (
-    ETA,
-    OFFSET,
-    Rounded,
-    apart,
-    encode,
-    padded_width,
-    seen_from_afar,
-)
-from nearkin.engine.simd.emit import Lanes
-from nearkin.engine.simd.lanes import bits, cast, fold_max, fold_min, maximum
+from nearkin.engine.limits import aim_at
+from nearkin.engine.memory import aligned
+from nearkin.engine.offsets import GROUP, SQUARE, Offsets, new_offsets, offsets_of
+from nearkin.engine.request import Ints, Store
+from nearkin.engine.rounding import OFFSET, Rounded, Target, encode
+from nearkin.engine.simd.lanes import maximum
+from nearkin.engine.simd.memory import load, store
+from nearkin.engine.simd.network import deal
 from nearkin.engine.simd.tile import HEIGHT, PANEL, QUERY_LEVELS, ROW_OFFSET
 
 STRIP = 8
 """Panels tested before any hit is looked at, which gathers the unpredictable branches."""
-GROUP = 16
-"""Rows offered together."""
 
-_FIELDS = (*Rounded._fields, "doubt", "reach")
-_PROBE = np.dtype([("slot", "i8"), *((name, "f4") for name in _FIELDS)], align=True)
+_FIELDS = (*Rounded._fields, "reach", "swing")
+_PROBE = np.dtype([("slot", "i8"), ("hits", "i8"), *((name, "f4") for name in _FIELDS)], align=True)
 
 
 class Probes(NamedTuple):
-    """Scratch space for the queries that a block may matter to, rounded about its centre."""
+    """Scratch space for the queries that a block may matter to."""
 
     probes: NDArray[Any]
-    """A rounded row matters only if it is within `reach`, plus its own error. An upper limit on
-    a filter value needs `doubt` added."""
-    codes: NDArray[np.uint8]
+    codes: NDArray[np.int32]
     starts: NDArray[np.int32]
+    places: NDArray[np.int32]
+    scores: NDArray[np.float32]
+    """Each probe's `hits`: the rows that have passed its filter, and are yet to be offered."""
+    sums: NDArray[np.int32]
     homes: Ints
     """For each slot, the leaf that its query falls in."""
     crowds: NDArray[np.int16]
     """For each depth of the cuts, the slots that reach the node there."""
     stack: Ints
-    offsets: Floats
-    sums: NDArray[np.int32]
+    numbers: NDArray[np.int32]
+    offsets: Offsets
+    words: NDArray[np.int32]
+    facts: NDArray[np.float32]
+    """The probes' queries, and what is made of a group of them on the way."""
 
 
 class Visit(NamedTuple):
@@ -59,77 +57,69 @@ class Visit(NamedTuple):
     probes: Probes
     number: int
     unit: float
+    radius: float
 
 
 def new_probes(slots: int, width: int) -> Probes:
+    room, words = slots + GROUP, -(-width // (4 * WIDTH)) * WIDTH
     return Probes(
-        np.zeros(slots + HEIGHT, _PROBE),
-        np.zeros((slots + HEIGHT, padded_width(width)), np.uint8),
-        np.zeros(slots + HEIGHT, np.int32),
+        np.zeros(room, _PROBE),
+        np.zeros((room, words), np.int32),
+        np.zeros(room, np.int32),
+        np.empty((slots, PANEL + GROUP), np.int32),
+        np.empty((slots, PANEL + GROUP), np.float32),
+        aligned((STRIP, HEIGHT * PANEL), np.int32),
         np.empty(slots, np.int64),
         np.empty((DEEPEST + 3, slots), np.int16),
         np.empty((DEEPEST + 2, 4), np.int64),
-        aligned((padded_width(width),), np.float64),
-        aligned((STRIP, HEIGHT * PANEL), np.int32),
+        np.empty(slots, np.int32),
+        new_offsets(width),
+        np.empty((words, GROUP), np.int32),
+        np.empty((len(Rounded._fields), GROUP), np.float32),
     )
 
 
 @inline
 def aim(visit: Visit, probe: Any) -> None:
-    """Bring a probe's reach up to date with its query's bound."""
-    bound = maximum(visit.collector.lists.bounds[probe.slot], 0.0)
-    reach = length(visit.collector.metric.filter, bound, 0.0) * visit.unit
-    probe.reach = (reach + probe.error) * (1.0 + ETA)
-
-
-@inline
-def add_probe(visit: Visit, query: Floats, slot: int, at: int) -> None:
-    """Round a slot's query about the block's centre, as probe `at`."""
-    scan, metric, probes = visit.scan, visit.collector.metric, visit.probes
-    signed = metric.filter == EUCLIDEAN
-    levels, offset = (min(scan.levels, QUERY_LEVELS), 0) if signed else (scan.levels, OFFSET)
-    offsets, codes, doubt = probes.offsets, probes.codes[at], 0.0
-    top = offsets_in(scan, metric, visit.number, Row(query, 0.0, 1.0), offsets)
-    rounded, squared, total = encode(scan.coding, metric, offsets, top, levels, offset, codes)
-    if signed:
-        probes.starts[at], radius = -ROW_OFFSET * int(total), scan.blocks[visit.number].radius
-        doubt = 4.0 * ETA * rounded.norm
-        if squared > 4.0 * radius * radius:
-            rounded, doubt = seen_from_afar(rounded, squared, radius)
-    probe = probes.probes[at]
-    probe.slot, probe.doubt = slot, doubt
-    probe.error, probe.norm, probe.size = rounded
-    aim(visit, probe)
-
-
-@inline
-def between_rounded(visit: Visit, rows: Rounded, probe: Any, sums: Lanes) -> Any:
-    """From a tile's sums, limits on the filter values between rounded rows and a probe."""
-    return apart(visit.collector.metric.filter, cast(sums, np.float32), rows, probe)
-
-
-@inline
-def passing(visit: Visit, rows: Rounded, probe: Any, sums: Lanes) -> int:
-    """The filter: a bit for each row that may be within the query's bound."""
-    low = between_rounded(visit, rows, probe, sums)[0]
-    return int(bits(low <= level(visit.collector.metric.filter, rows.error + probe.reach)))
-
-
-@inline
-def may_pass(visit: Visit, rows: Rounded, probe: Any, sums: Lanes) -> bool:
-    """A cheaper test for a whole panel, which pairs its nearest rows with its largest errors."""
+    """Bring a probe up to date with its query's bound."""
     norm = visit.collector.metric.filter
-    query = Rounded(probe.error, np.float32(-0.0), probe.size)  # Its norm is added once, below.
-    low = fold_min(between_rounded(visit, rows, query, sums)[0], GROUP) + probe.norm
-    return bool(bits(low <= level(norm, fold_max(rows.error, GROUP) + probe.reach)))
+    bound = maximum(visit.collector.lists.bounds[probe.slot], 0.0) * visit.unit
+    aim_at(norm, bound * visit.unit if norm == EUCLIDEAN else bound, probe, visit.radius)
 
 
 @inline
-def limits(visit: Visit, probe: Any, low: Lanes, high: Lanes, error: Lanes) -> tuple[Lanes, Lanes]:
-    """Widen limits `between_rounded` rows of this error into limits on their filter values."""
-    norm, errors, step = visit.collector.metric.filter, error + probe.error, 1.0 / visit.unit
-    low = maximum(length(norm, maximum(low, 0.0), 0.0) * (1.0 - ETA) - errors, 0.0)
-    high = (length(norm, maximum(high + probe.doubt, 0.0), 0.0) + errors) * (1.0 + ETA)
-    if visit.collector.metric.periodic != 0:  # Folded coordinates give no upper limit.
-        high = high + math.inf
-    return level(norm, cast(low, np.float64) * step), level(norm, cast(high, np.float64) * step)
+def _round_group(visit: Visit, queries: Store, first: int, count: int) -> None:
+    scan, metric, probes = visit.scan, visit.collector.metric, visit.probes
+    origin, words = origin_of(scan, visit.number), probes.words[: scan.codes.shape[1]]
+    offsets_of(metric, queries, first, count, origin, probes.offsets, scan.boxes[0][:0])
+    target = Target(words, 0, scan.levels, OFFSET)
+    if metric.filter == EUCLIDEAN:
+        target = Target(words, 0, min(scan.levels, QUERY_LEVELS), 0)
+    rounded, sums = encode(scan.coding, probes.offsets, len(origin.centre), origin.mixes, target)
+    store(probes.starts, first, sums * -ROW_OFFSET)
+    for field in range(len(rounded)):
+        store(probes.facts, (field, 0), rounded[field])
+    for word in range(0, len(words), WIDTH):  # A tile wants each probe's words side by side.
+        store(probes.words, (word, 0), deal(load(probes.words, (word, 0), SQUARE), GROUP))
+        for i in range(count):
+            own = load(probes.words, (word + i // 2, i % 2 * WIDTH), WIDTH)
+            store(probes.codes, (first + i, word), own)
+
+
+@inline
+def make_probes(visit: Visit, slots: Any) -> None:
+    """Round the queries in these slots about the block's centre."""
+    collector, probes, points = visit.collector, visit.probes, visit.collector.store
+    numbers = probes.numbers[: len(slots)]
+    for at in range(len(slots)):
+        numbers[at] = collector.lists.slots[slots[at]].query
+    queries = Store(points.by_column, 0, collector.request.queries, numbers, points.frames[:0])
+    for first in range(0, len(slots), GROUP):
+        count = min(len(slots) - first, GROUP)
+        _round_group(visit, queries, first, count)
+        for i in range(count):
+            probe, facts = probes.probes[first + i], probes.facts
+            probe.slot, probe.hits = slots[first + i], 0
+            probe.error, probe.norm, probe.size = facts[0, i], facts[1, i], facts[2, i]
+            probe.size *= -2.0 if collector.metric.filter == EUCLIDEAN else 1.0
+            aim(visit, probe)

@@ -5,31 +5,29 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.engine.collect import (
-    offer,
-    preview,
-    screen,
-    tighten,
-    wants_preview,
-)
+from nearkin.engine.collect import offer, preview, screen, tighten, wants_preview
 from nearkin.engine.distance import CHEBYSHEV, EUCLIDEAN, HAMMING, MANHATTAN
 from nearkin.engine.jit import choice, inline
-from nearkin.engine.probes import (
-    GROUP,
-    STRIP,
-    Visit,
-    aim,
-    between_rounded,
-    limits,
-    may_pass,
-    passing,
-)
+from nearkin.engine.limits import cutoff, limits, score
+from nearkin.engine.offsets import GROUP
+from nearkin.engine.probes import STRIP, Visit, aim
+from nearkin.engine.request import NEAREST
 from nearkin.engine.rounding import BITS, Rounded
 from nearkin.engine.settle import settle
 from nearkin.engine.shortlists import is_full
 from nearkin.engine.simd import tile
-from nearkin.engine.simd.lanes import lowest_bit, minimum, splat, where
-from nearkin.engine.simd.memory import load
+from nearkin.engine.simd.emit import Lanes
+from nearkin.engine.simd.lanes import (
+    bits,
+    cast,
+    fold_max,
+    fold_min,
+    lane_numbers,
+    lowest_bit,
+    splat,
+    where,
+)
+from nearkin.engine.simd.memory import append, gather, load, load_first
 from nearkin.engine.simd.tile import HEIGHT, PANEL
 
 
@@ -51,63 +49,106 @@ _TILES = {
 }
 
 
-def _rows(count: int) -> Any:
-    def rows(visit: Visit, place: int) -> Rounded:
-        facts, lane = visit.scan.facts[place // PANEL], place % PANEL
-        error, norm = load(facts, (0, lane), count), load(facts, (1, lane), count)
-        return Rounded(error, norm, load(facts, (2, lane), count))
-
-    return inline(rows)
+@inline
+def _panel_at(visit: Visit, place: int) -> Rounded:
+    facts = visit.scan.facts
+    error, norm = load(facts, (0, place), PANEL), load(facts, (1, place), PANEL)
+    return Rounded(error, norm, load(facts, (2, place), PANEL))
 
 
-_panel_at, _group_at = _rows(PANEL), _rows(GROUP)
+@inline
+def _scores(visit: Visit, rows: Rounded, probe: Any, sums: Any, i: int) -> Lanes:
+    """A panel's scores for a strip's probe i."""
+    own = cast(load(sums, i * PANEL, PANEL), np.float32)
+    return score(visit.collector.metric.filter, own, rows, probe)
+
+
+@inline
+def _limits(visit: Visit, scores: Lanes, rows: Rounded, probe: Any) -> tuple[Lanes, Lanes]:
+    """Limits on filter values, in the collector's units."""
+    metric, step = visit.collector.metric, 1.0 / visit.unit
+    low, high = limits(metric.filter, scores, rows, probe)
+    if metric.periodic != 0:  # Folded coordinates give no upper limit.
+        high = high + math.inf
+    again = step if metric.filter == EUCLIDEAN else 1.0
+    return cast(low, np.float64) * step * again, cast(high, np.float64) * step * again
 
 
 @inline
 def _preview(visit: Visit, strip: Strip, i: int) -> None:
     """With no bound yet, every row would pass. The best row in each lane gives a good one."""
-    probe, best = visit.probes.probes[strip.first + i], splat(np.float32(math.inf), PANEL)
-    error = best
+    probe, least = visit.probes.probes[strip.first + i], splat(np.float32(math.inf), PANEL)
+    error = norm = size = least
     for step in range((strip.stop - strip.start) // PANEL):
         rows = _panel_at(visit, strip.start + step * PANEL)
-        sums = load(visit.probes.sums, (step, i * PANEL), PANEL)
-        high = between_rounded(visit, rows, probe, sums)[1]
-        best, error = minimum(high, best), where(high < best, rows.error, error)
-    preview(visit.collector, probe.slot, limits(visit, probe, best, best, error)[1], PANEL)
+        scores = _scores(visit, rows, probe, visit.probes.sums[step], i)
+        wins = scores < least
+        least, error = where(wins, scores, least), where(wins, rows.error, error)
+        norm, size = where(wins, rows.norm, norm), where(wins, rows.size, size)
+    preview(
+        visit.collector,
+        probe.slot,
+        _limits(visit, least, Rounded(error, norm, size), probe)[1],
+        PANEL,
+    )
     aim(visit, probe)
 
 
 @inline
-def _offer_panel(visit: Visit, strip: Strip, i: int, at: int) -> None:
-    """Offer probe i the rows that pass among the strip's PANEL from `at` on."""
-    collector, probe = visit.collector, visit.probes.probes[strip.first + i]
-    sums, first = visit.probes.sums[at // PANEL], strip.start + at
-    live = passing(visit, _panel_at(visit, first), probe, load(sums, i * PANEL, PANEL))
-    if strip.stop - first < PANEL:
-        live &= (1 << (strip.stop - first)) - 1
-    while live:
-        lane = lowest_bit(live) & -GROUP
-        place, group = first + lane, (live >> lane) & ((1 << GROUP) - 1)
-        live ^= group << lane
-        rows = _group_at(visit, place)
-        low, high = between_rounded(visit, rows, probe, load(sums, i * PANEL + lane, GROUP))
-        lowers, uppers = limits(visit, probe, low, high, rows.error)
-        group = screen(collector, probe.slot, place, group)
-        offer(collector, probe.slot, lowers, uppers, place, group)
+def offer_hits(visit: Visit, at: int) -> None:
+    """Hand probe `at`'s hits to the collector."""
+    collector, probes, facts = visit.collector, visit.probes, visit.scan.facts
+    probe = probes.probes[at]
+    for first in range(0, probe.hits, GROUP):
+        count = min(probe.hits - first, GROUP)
+        places = load_first(probes.places, (at, first), GROUP, count)
+        rows = Rounded(gather(facts[0], places), gather(facts[1], places), gather(facts[2], places))
+        lowers, uppers = _limits(
+            visit, load_first(probes.scores, (at, first), GROUP, count), rows, probe
+        )
+        live = bits(lowers <= collector.lists.bounds[probe.slot]) & ((1 << count) - 1)
+        offer(collector, probe.slot, lowers, uppers, places, live)
         if is_full(collector.lists, probe.slot):
             settle(collector, probe.slot, probe.slot + 1, False)
-            aim(visit, probe)
+    probe.hits = 0
+    tighten(collector, probe.slot, False)
+    aim(visit, probe)
+
+
+@inline
+def _note_hits(visit: Visit, strip: Strip, i: int, step: int) -> None:
+    """Add the rows that pass in one panel to a probe's hits. Offers cost less for many at once."""
+    collector, probes, at = visit.collector, visit.probes, strip.first + i
+    probe, first = probes.probes[at], strip.start + step * PANEL
+    rows, places = _panel_at(visit, first), lane_numbers(PANEL) + first
+    scores = _scores(visit, rows, probe, probes.sums[step], i)
+    live = bits(scores <= cutoff(collector.metric.filter, rows.error, probe))
+    if strip.stop - first < PANEL:
+        live &= (1 << (strip.stop - first)) - 1
+    live = screen(collector, probe.slot, first, places, live)
+    append(probes.scores, (at, probe.hits), scores, live)
+    probe.hits = append(probes.places, (at, probe.hits), places, live)
+    request = collector.request
+    if probe.hits >= (min(request.k + 2, _MOST_HITS) if request.mode == NEAREST else _MOST_HITS):
+        offer_hits(visit, at)
+
+
+_MOST_HITS = 13
 
 
 def _tests(count: int) -> Any:
-    """A bit for each of so many probes that `may_pass`. With no loop, sums stay in registers."""
+    """A bit for each of so many probes that a panel may matter to, by pairing its least scores
+    with its largest errors. With no loop, the sums stay in registers.
+    """
     if not count:
         return inline(lambda visit, rows, probes, sums: 0)
     earlier, i = _tests(count - 1), count - 1
 
     def tests(visit: Visit, rows: Rounded, probes: Any, sums: Any) -> Any:
         busy = earlier(visit, rows, probes, sums)
-        return busy | may_pass(visit, rows, probes[i], load(sums, i * PANEL, PANEL)) << i
+        least = fold_min(_scores(visit, rows, probes[i], sums, i), GROUP)
+        most = cutoff(visit.collector.metric.filter, fold_max(rows.error, GROUP), probes[i])
+        return busy | (bits(least <= most) != 0) << i
 
     return inline(tests)
 
@@ -132,23 +173,18 @@ _tall_panel, _flat_panel = _panels(HEIGHT), _panels(1)
 
 
 @inline
-def sweep_strip(visit: Visit, strip: Strip) -> None:
+def sweep_strip(visit: Visit, strip: Strip, is_first: bool) -> None:
     probes = visit.probes.probes[strip.first :]
-    busy = offered = 0  # A bit for each (panel, probe), and one for each probe.
+    busy = 0  # A bit for each (panel, probe).
     for step in range((strip.stop - strip.start + PANEL - 1) // PANEL):
         if strip.height > 1:
             some = _tall_panel(visit.scan.coding, visit, strip, step) & ((1 << strip.height) - 1)
         else:
             some = _flat_panel(visit.scan.coding, visit, strip, step)
         busy |= some << step * STRIP
-    for i in range(strip.height):
+    for i in range(strip.height if is_first and strip.stop - strip.start >= PANEL else 0):
         if wants_preview(visit.collector, probes[i].slot, PANEL):
             _preview(visit, strip, i)
     while busy:
-        step, i = lowest_bit(busy) // STRIP, lowest_bit(busy) % STRIP
-        _offer_panel(visit, strip, i, step * PANEL)
-        busy, offered = busy & (busy - 1), offered | 1 << i
-    while offered:
-        probe, offered = probes[lowest_bit(offered)], offered & (offered - 1)
-        tighten(visit.collector, probe.slot, False)
-        aim(visit, probe)
+        _note_hits(visit, strip, lowest_bit(busy) % STRIP, lowest_bit(busy) // STRIP)
+        busy &= busy - 1

@@ -17,13 +17,13 @@ from nearkin.engine.probes import (
     STRIP,
     Probes,
     Visit,
-    add_probe,
+    make_probes,
 )
 from nearkin.engine.request import Ints
 from nearkin.engine.settle import settle
 from nearkin.engine.simd.memory import is_set
 from nearkin.engine.simd.tile import HEIGHT, PANEL
-from nearkin.engine.strips import Strip, sweep_strip
+from nearkin.engine.strips import Strip, offer_hits, sweep_strip
 
 _STRETCH_BYTES = 1 << 18
 """Rows that stay in the second-level cache while all the queries pass over them."""
@@ -45,8 +45,12 @@ def _sweep_block(visit: Visit, active: int) -> None:
         while first < active and not is_set(visit.collector.stop):
             height = min(active - first, HEIGHT) if active - first > 2 else 1
             for at in range(low, high, STRIP * PANEL):
-                sweep_strip(visit, Strip(at, min(at + STRIP * PANEL, high), first, height))
+                strip = Strip(at, min(at + STRIP * PANEL, high), first, height)
+                sweep_strip(visit, strip, at == start)
             first += height
+    for at in range(active):
+        if visit.probes.probes[at].hits:
+            offer_hits(visit, at)
 
 
 @inline
@@ -77,12 +81,11 @@ def _living(homes: Ints, start: int, stop: int, there: bool, crowd: Any, kept: A
 def _sweep_leaf(scan: Blocks, collector: Collector, probes: Probes, node: Any, crowd: Any) -> int:
     met, kept = 0, probes.crowds[len(probes.crowds) - 1]
     for number in range(node.start, node.stop):
-        visit = Visit(scan, collector, probes, number, scan.blocks[number].unit)
+        block = scan.blocks[number]
+        visit = Visit(scan, collector, probes, number, block.unit, block.radius)
         active = _reach(collector, scan.boxes, number, crowd, kept)
-        for at in range(active):
-            query = collector.request.queries[collector.lists.slots[kept[at]].query]
-            add_probe(visit, query, kept[at], at)
         if active:
+            make_probes(visit, kept[:active])
             _sweep_block(visit, active)
         met += active
     return met

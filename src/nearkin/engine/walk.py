@@ -38,7 +38,7 @@ from nearkin.engine.request import Ints
 from nearkin.engine.settle import settle
 from nearkin.engine.shortlists import MOST_OFFERED, is_full
 from nearkin.engine.simd.emit import Lanes
-from nearkin.engine.simd.lanes import bits, cast, count_bits, lowest_bit, splat
+from nearkin.engine.simd.lanes import bits, cast, count_bits, lane_numbers, lowest_bit, splat
 from nearkin.engine.simd.memory import is_set, load, prefetch
 
 PACKET = 32
@@ -96,8 +96,9 @@ def _offer_places(collector: Collector, trail: Trail, slot: int, first: int, cou
     levels = leaf_levels(collector.metric, columns, first, trail.columns[:, slot])
     live = bits(levels <= collector.lists.bounds[slot]) & ((1 << count) - 1)
     if live or len(columns) <= _FEW_COLUMNS:  # An empty offer costs less than a wrong guess.
-        live = screen(collector, slot, first, live)
-        offer(collector, slot, levels, levels, first, live)
+        places = lane_numbers(MOST_OFFERED) + first
+        live = screen(collector, slot, first, places, live)
+        offer(collector, slot, levels, levels, places, live)
     return bool(live)
 
 

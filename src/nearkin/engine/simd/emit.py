@@ -81,6 +81,13 @@ class Emitter:
         order = list(lanes)
         return self.shuffle_vector(a, b or a, ir.VectorType(I32, len(order))(order))
 
+    def join(self, parts: list[Any]) -> Any:
+        """A power of two of vectors, end to end."""
+        while len(parts) > 1:
+            both = range(2 * parts[0].type.count)
+            parts = [self.pick(a, both, b) for a, b in zip(parts[::2], parts[1::2], strict=True)]
+        return parts[0]
+
     def splat(self, scalar: Any, count: int) -> Any:
         one = self.insert_element(ir.VectorType(scalar.type, 1)(None), scalar, I32(0))
         return self.pick(one, [0] * count)

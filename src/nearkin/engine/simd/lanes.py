@@ -81,6 +81,12 @@ def splat(emit: Emitter, value: Value, count: Value) -> Any:
     return emit.splat(value.ir, emit.result.count)
 
 
+@operation(lambda lanes, count: LanesType(lanes.dtype, count.literal_value))
+def repeat(emit: Emitter, lanes: Value, count: Value) -> Any:
+    """`count` lanes, filled with copies of a shorter vector."""
+    return emit.join([lanes.ir] * (emit.result.count // lanes.kind.count))
+
+
 @operation(lambda count: LanesType(types.int32, lane_count(count)))
 def lane_numbers(emit: Emitter, count: Value) -> Any:
     """0, 1, 2, ..."""

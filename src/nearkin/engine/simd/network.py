@@ -1,9 +1,10 @@
-"""Networks across the lanes of a vector: Batcher's bitonic sort, and Hadamard's transform."""
+"""Networks across the lanes of a vector: Batcher's bitonic sort, and transposing."""
 
-import random
 from typing import Any
 
 from nearkin.engine.simd.emit import Emitter, Value, operation
+
+_PILE = 16
 
 
 def _exchange(emit: Emitter, lanes: Any, partner: int) -> Any:
@@ -35,17 +36,12 @@ def lower_half(emit: Emitter, a: Value, b: Value) -> Any:
     return _sort_bitonic(emit, emit.elementwise("smin", a.ir, backwards), b.kind.count)
 
 
-@operation(lambda lanes: lanes)
-def rotate(emit: Emitter, lanes: Value) -> Any:
-    """An orthogonal map that gives every lane an equal share of every other.
-
-    Scrambled signs come first, or else equal lanes would all be gathered into one.
-    """
-    numbers, scramble = range(lanes.kind.count), random.Random(1)
-    size = len(numbers) ** -0.5
-    mixed = emit.fmul(lanes.ir, emit.result([scramble.choice((size, -size)) for _ in numbers]))
-    for partner in (1 << stage for stage in range(len(numbers).bit_length() - 1)):
-        signs = emit.result([-1.0 if lane & partner else 1.0 for lane in numbers])
-        other = emit.pick(mixed, (lane ^ partner for lane in numbers))
-        mixed = emit.elementwise("fmuladd", mixed, signs, other)
-    return mixed
+@operation(lambda lanes, hands: lanes)
+def deal(emit: Emitter, lanes: Value, hands: Value) -> Any:
+    """Deal the lanes out like cards, to a power of two of hands: the transpose of rows so long."""
+    starts = range(0, lanes.kind.count, _PILE)
+    piles = [emit.pick(lanes.ir, range(start, start + _PILE)) for start in starts]
+    for _ in range(hands.kind.literal_value.bit_length() - 1):
+        pairs = list(zip(piles[::2], piles[1::2], strict=True))
+        piles = [emit.pick(a, range(side, 2 * _PILE, 2), b) for side in (0, 1) for a, b in pairs]
+    return emit.join(piles)

@@ -2,8 +2,8 @@
 
 Each tile is called as ``tile(rows, panel, queries, starts, first, height, sums)``:
 
-- ``rows[panel, word, 4 * row : 4 * row + 4]`` holds four columns of one row: a 32-bit word;
-- ``queries[first : first + height]`` holds the queries, for a constant ``height`` up to HEIGHT;
+- ``rows[panel, word, row]`` is a 32-bit word with four columns of one row;
+- ``queries[first : first + height]`` holds their words, for a constant ``height`` up to HEIGHT;
 - ``starts[first : first + height]`` holds the number from which each query's sums start;
 - ``sums[query * PANEL + row]`` receives a 32-bit result for each pair, wrapped on overflow.
 """
@@ -105,20 +105,15 @@ def _tile(step: Callable[..., Any], finish: Callable[..., Any] = lambda emit, su
         with cgutils.for_range(emit.builder, emit.extent(rows, 1)) as loop:
             word = [emit.integer(panel), loop.index]
             codes = {
-                row: emit.read(rows, [*word, emit.mul(row, I64(4))], _BYTES) for row in vectors
+                row: emit.bitcast(emit.read(rows, [*word, row], _WORDS), _BYTES) for row in vectors
             }
             for (query, row), total in held.items():
-                asked = emit.bitcast(spread(queries, query, emit.mul(loop.index, I64(4))), _BYTES)
+                asked = emit.bitcast(spread(queries, query, loop.index), _BYTES)
                 emit.store(step(emit, emit.load(total), codes[row], asked), total)
         for query in range(height.kind.literal_value):
             # Stored whole, so that a load straight after it can take the registers.
             results = [finish(emit, emit.load(held[query, row])) for row in vectors]
-            while len(results) > 1:
-                both = range(2 * results[0].type.count)
-                results = [
-                    emit.pick(a, both, b) for a, b in zip(results[::2], results[1::2], strict=True)
-                ]
-            emit.write(sums, [emit.add(I64(query * PANEL), part)], results[0])
+            emit.write(sums, [emit.add(I64(query * PANEL), part)], emit.join(results))
 
     @operation(lambda *_: types.none)
     def tile(emit: Emitter, *arguments: Value) -> None:
