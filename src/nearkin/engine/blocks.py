@@ -17,8 +17,8 @@ from nearkin.engine.nodes import Nodes, join_boxes, span
 from nearkin.engine.offsets import GROUP, Offsets, Origin, new_offsets, offsets_of, padded_width
 from nearkin.engine.request import Store, sample_of, take
 from nearkin.engine.rounding import BITS, LEVELS, OFFSET, TINY, Rounded, Target, encode
-from nearkin.engine.simd.lanes import fold_max, maximum, splat
-from nearkin.engine.simd.memory import load_first, store_first
+from nearkin.engine.simd.lanes import fold_max, lane_numbers, maximum, splat, where
+from nearkin.engine.simd.memory import store_first
 from nearkin.engine.simd.tile import PANEL, ROW_OFFSET
 from nearkin.engine.threads import Crew
 
@@ -90,7 +90,7 @@ def _pack(scan: Blocks, metric: Metric, points: Store, share: _Share) -> None:
             rounded = encode(scan.coding, share.offsets, width, origin.mixes, target)[0]
             for field in range(len(rounded)):
                 store_first(scan.facts, (field, place), rounded[field], count)
-            longest = maximum(longest, load_first(scan.facts, (1, place), GROUP, count))
+            longest = maximum(longest, where(lane_numbers(GROUP) < count, rounded.norm, 0.0))
         share.radii[own] = math.sqrt(fold_max(longest)) + TINY
 
 

@@ -36,6 +36,8 @@ DEEPEST = 48
 """At this depth a large block stays whole, so that the build takes a bounded number of passes."""
 _COMMON, _MANY_TWINS = 4, 2000
 """Twins with so many in a survey, among so many rows, are set apart. Others are left to cuts."""
+_FILLED = 0.45
+"""If no rows are closer than this, they fill some 24 dimensions, and are best left in one block."""
 _CACHED_BYTES = 1 << 18
 """Rows go down the cuts in batches that stay in the second-level cache."""
 _SAMPLED = 40
@@ -93,19 +95,21 @@ def _part(points: Store, scratch: _Scratch, start: int, stop: int, node: Any, tw
 
 
 @inline
-def _plan(metric: Metric, points: Store, rows: Rows, size: int, sample: Sample, node: Any) -> int:
-    """Give a node a cut, if some rows that stand for `size` need one. Or return a common twin."""
+def _plan(metric: Metric, points: Store, rows: Rows, size: int, sample: Sample, node: Any) -> Any:
+    """Give a node a cut, if some rows that stand for `size` need one. Return a common twin or -1,
+    and their closeness.
+    """
     node.axis = LEAF
     # The places that pad a block would outweigh very narrow rows.
     if len(rows) < SURVEYED or size <= _CLUMPED_ROWS * (1 + (len(sample.centre) <= 4)):
-        return -1
+        return -1, 1.0
     locate(metric, points, rows, sample)
     near, commonest, twins = closeness(metric, sample)
     if twins == SURVEYED or (twins >= _COMMON and size > _MANY_TWINS):
-        return int(rows[pick(commonest, SURVEYED, len(rows))])
+        return int(rows[pick(commonest, SURVEYED, len(rows))]), 0.0
     if not near >= _CLUMPED or size > (_THIN_ROWS if near < _THIN else _MOST_ROWS):
         choose_cut(sample, node)
-    return -1
+    return -1, near
 
 
 @kernel
@@ -115,7 +119,7 @@ def _cut(metric: Metric, points: Store, cuts: Cuts, scratch: _Scratch, sample: S
     for i in range(sampled):
         scratch.rows[i] = pick(i, sampled, points.size)
     put(stack[0], 0, sampled, -1, 0)
-    waiting, count, used = 1, 0, 0
+    waiting, count, used, is_filled = 1, 0, 0, True
     while waiting:
         waiting -= 1
         start, stop, right_of, depth = stack[waiting]
@@ -125,7 +129,8 @@ def _cut(metric: Metric, points: Store, cuts: Cuts, scratch: _Scratch, sample: S
             nodes[right_of].skip = count - right_of
         while depth < DEEPEST:
             size, depth = (stop - start) * points.size // sampled, depth + 1
-            twin = _plan(metric, points, scratch.rows[start:stop], size, sample, node)
+            twin, near = _plan(metric, points, scratch.rows[start:stop], size, sample, node)
+            is_filled &= near >= _FILLED
             if twin >= 0 or node.axis != LEAF:
                 middle = _part(points, scratch, start, stop, node, twin)
             if twin < 0:
@@ -138,6 +143,8 @@ def _cut(metric: Metric, points: Store, cuts: Cuts, scratch: _Scratch, sample: S
         else:
             node.axis, node.start, node.stop = LEAF, count, count + 1
         count += 1
+    if is_filled:
+        nodes[0].axis, nodes[0].skip, count = LEAF, 0, 1
     return count, used
 
 
