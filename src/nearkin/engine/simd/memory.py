@@ -63,18 +63,15 @@ def load_first(emit: Emitter, array: Value, index: Value, count: Value, most: Va
     left = emit.integer(most)
     pointer = emit.pointer(array, at, kind, emit.elementwise("umin", left, I64(kind.count)))
 
-    def masked() -> Any:
-        arguments = pointer, I32(1), emit.first(left, kind.count), kind(None)
-        return emit.intrinsic("masked.load", kind, *arguments, overloads=[kind, _POINTER])
-
-    if AVX512:  # Only here does a mask cost less than a branch.
-        return masked()
     lanes = cgutils.alloca_once(emit.builder, kind)
+    # On AMD, masked loads do not set off the prefetcher, so whole vectors are loaded plainly.
     with emit.if_else(emit.icmp_signed(">=", left, I64(kind.count))) as (whole, part):
         with whole:
             emit.store(emit.load(pointer, align=1), lanes)
         with part:
-            emit.store(masked(), lanes)
+            arguments = pointer, I32(1), emit.first(left, kind.count), kind(None)
+            some = emit.intrinsic("masked.load", kind, *arguments, overloads=[kind, _POINTER])
+            emit.store(some, lanes)
     return emit.load(lanes)
 
 
