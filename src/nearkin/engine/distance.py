@@ -56,6 +56,7 @@ class Metric(NamedTuple):
     form: int
     divisor: float
     """The reported distance is divided by this."""
+    is_weighted: int
     weights: Floats
     stretch: Floats
     """Each column's factor in filters: weight**(1/p), times `scale`."""
@@ -176,11 +177,12 @@ def _total(metric: Metric, row: Row, query: Floats, top: float) -> float:
         for j in range(0, whole, WIDTH):
             points, at = coordinates(row, load(row.values, j, WIDTH)), load(query, j, WIDTH)
             gaps = gap_to_point(metric.periodic, load(metric.periods, j, WIDTH), points, at)
-            weights = load(metric.weights, j, WIDTH)
             if top:
                 gaps = gaps * (load(metric.stretch, j, WIDTH) / metric.scale) / top
-                weights = splat(1.0, WIDTH)
-            totals = combine(norm, totals, term(norm, gaps, metric.p) * weights)
+            terms = term(norm, gaps, metric.p)
+            if metric.is_weighted and not top:
+                terms = terms * load(metric.weights, j, WIDTH)
+            totals = combine(norm, totals, terms)
         total = fold(norm, totals)
     for j in range(whole, len(query)):
         gap, weight = _gap(metric, row, query, j), metric.weights[j]

@@ -118,6 +118,7 @@ def new_metric(
         p=p,
         form=form,
         divisor=divisor,
+        is_weighted=int((weights != 1).any()),
         weights=weights,
         stretch=stretch * scale,
         periods=np.full(width, math.inf) if periods is None else periods,

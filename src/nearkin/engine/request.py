@@ -23,6 +23,9 @@ LIST = 3
 PAIRS = 4
 """As LIST, where the queries are the rows in a tree's order and only later places count."""
 
+_MOST_FETCHED = 4096
+"""Bytes of a row that are sent for. The processor fetches the rest as it is read."""
+
 NO_INTS = np.empty(0, np.int64)
 NO_FLOATS = np.empty(0)
 NO_FRAMES = np.empty((0, 2))
@@ -126,7 +129,8 @@ def numbered_row(points: Store, number: int) -> Row:
 @inline
 def fetch_row(points: Store, place: int) -> None:
     """Send for a row of a row-major store."""
-    number, width = points.rows[place], points.values.shape[1]
+    number = points.rows[place]
+    width = min(points.values.shape[1], _MOST_FETCHED // points.values.itemsize)
     for j in range(0, width, 64 // points.values.itemsize):
         prefetch(points.values, (number, j))
     prefetch(points.values, (number, width - 1))

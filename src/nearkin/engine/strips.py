@@ -40,6 +40,9 @@ class Strip(NamedTuple):
     height: int
 
 
+_MOST_HITS = 13
+"""Hits wait for so many, or for k + 2. More would leave the bound stale, and seldom fit a GROUP."""
+
 _TILES = {
     EUCLIDEAN: tile.sum_products,
     MANHATTAN: tile.sum_minima,
@@ -91,7 +94,6 @@ def _preview(visit: Visit, strip: Strip, i: int) -> None:
         _limits(visit, least, Rounded(error, norm, size), probe)[1],
         PANEL,
     )
-    aim(visit, probe)
 
 
 @inline
@@ -111,8 +113,6 @@ def offer_hits(visit: Visit, at: int) -> None:
         if is_full(collector.lists, probe.slot):
             settle(collector, probe.slot, probe.slot + 1, False)
     probe.hits = 0
-    tighten(collector, probe.slot, False)
-    aim(visit, probe)
 
 
 @inline
@@ -131,9 +131,8 @@ def _note_hits(visit: Visit, strip: Strip, i: int, step: int) -> None:
     request = collector.request
     if probe.hits >= (min(request.k + 2, _MOST_HITS) if request.mode == NEAREST else _MOST_HITS):
         offer_hits(visit, at)
-
-
-_MOST_HITS = 13
+        tighten(collector, probe.slot, False)
+        aim(visit, probe)
 
 
 def _tests(count: int) -> Any:
@@ -182,9 +181,12 @@ def sweep_strip(visit: Visit, strip: Strip, is_first: bool) -> None:
         else:
             some = _flat_panel(visit.scan.coding, visit, strip, step)
         busy |= some << step * STRIP
-    for i in range(strip.height if is_first and strip.stop - strip.start >= PANEL else 0):
-        if wants_preview(visit.collector, probes[i].slot, PANEL):
-            _preview(visit, strip, i)
+    if is_first and strip.stop - strip.start >= PANEL:
+        for i in range(strip.height):
+            if wants_preview(visit.collector, probes[i].slot, PANEL):
+                _preview(visit, strip, i)
+        for i in range(strip.height):
+            aim(visit, probes[i])
     while busy:
         _note_hits(visit, strip, lowest_bit(busy) % STRIP, lowest_bit(busy) // STRIP)
         busy &= busy - 1

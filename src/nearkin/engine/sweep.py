@@ -8,6 +8,7 @@ from nearkin.engine.collect import (
     Collector,
     begin,
     refuses,
+    tighten,
     twins_needed,
 )
 from nearkin.engine.distance import box_level
@@ -49,8 +50,9 @@ def _sweep_block(visit: Visit, active: int) -> None:
                 sweep_strip(visit, strip, at == start)
             first += height
     for at in range(active):
-        if visit.probes.probes[at].hits:
-            offer_hits(visit, at)
+        offer_hits(visit, at)
+    for probe in visit.probes.probes[:active]:
+        tighten(visit.collector, probe.slot, False)
 
 
 @inline
