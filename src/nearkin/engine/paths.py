@@ -32,7 +32,7 @@ from nearkin.engine.settle import Log
 from nearkin.engine.shortlists import MOST_OFFERED, list_length
 from nearkin.engine.simd.tile import HEIGHT
 from nearkin.engine.sweep import sweep
-from nearkin.engine.threads import INLINE_NANOSECONDS, Crew, Result, spans
+from nearkin.engine.threads import INLINE_NANOSECONDS, Crew, Result, spans, tapering
 from nearkin.engine.walk import PACKET, Trail, Tree, new_trail, usual_leaf_size, walk
 
 Tick = Callable[[int], None] | None
@@ -47,6 +47,8 @@ _PROBE_BYTES = 1 << 22
 """A sweep takes as many queries as fit these: more share each pass, but miss the cache."""
 _SHORTEST_PIECE = 80_000
 """Nanoseconds. More pieces would balance the threads better, but each has its cost."""
+_LONGEST_PIECE = 1 << 13
+"""Queries, between which progress is reported."""
 
 
 def _most_slots(wanted: int) -> int:
@@ -200,8 +202,8 @@ class TreePath(Path):
         return shape.walk(wanted, shape.visits(wanted))
 
     def pieces(self, count: int, wanted: int, threads: int, time: float) -> list[slice]:
-        rounds = min(int(time / (threads * _SHORTEST_PIECE)) or 1, 6)
-        return spans(count, min(count // (rounds * threads) + 1, 1 << 13))
+        least = min(int(count * _SHORTEST_PIECE / (time + 1)) + 1, -(-count // threads))
+        return tapering(count, least if threads > 1 else count, _LONGEST_PIECE, threads)
 
     def _slots(self, queries: int, wanted: int) -> int:
         return min(PACKET, _most_slots(wanted), 1 << (queries - 1).bit_length())

@@ -77,6 +77,16 @@ def spans(total: int, most: int, multiple: int = 1) -> list[slice]:
     return [slice(start, min(start + size, total)) for start in range(0, total, size)]
 
 
+def tapering(total: int, least: int, most: int, threads: int) -> list[slice]:
+    """Runs that get shorter towards the end, so that the threads finish together."""
+    runs, start = [], 0
+    while start < total:
+        stop = start + min(max((total - start) // (2 * threads), least), most)
+        runs.append(slice(start, stop := stop if total - stop > least // 2 else total))
+        start = stop
+    return runs
+
+
 class Crew:
     """The threads of one call. Long kernels watch `stop`, which is set if the call fails."""
 

@@ -243,6 +243,7 @@ def walk(tree: Tree, collector: Collector, trail: Trail, order: Ints) -> int:
                 prefetch(request.indices, at)
         visits += _walk(tree, collector, trail, (1 << count) - 1)
         for slot in range(count):
-            prefetch(request.queries, (order[min(first + size + slot, len(order) - 1)], 0))
+            for j in 0, len(trail.columns) - 1:
+                prefetch(request.queries, (order[min(first + size + slot, len(order) - 1)], j))
         settle(collector, 0, count, True)
     return visits
