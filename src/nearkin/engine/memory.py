@@ -3,6 +3,7 @@
 import math
 import sys
 from contextlib import suppress
+from ctypes import addressof, c_char
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ ALWAYS_FITS = 1 << 26
 def aligned(shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
     """An empty array that starts on a cache line, so that no vector straddles two."""
     raw = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
-    return np.ndarray(shape, dtype, raw, -raw.__array_interface__["data"][0] % 64)
+    return np.ndarray(shape, dtype, raw, -addressof(c_char.from_buffer(raw)) % 64)
 
 
 def available() -> int:

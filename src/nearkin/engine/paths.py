@@ -15,6 +15,7 @@ from nearkin.engine.distance import COSINE, Floats, Metric
 from nearkin.engine.gauge import with_zero_vectors
 from nearkin.engine.grow import TUNED, Plot, fit_boxes, grow
 from nearkin.engine.jit import kernel
+from nearkin.engine.memory import aligned
 from nearkin.engine.nodes import in_tree_order
 from nearkin.engine.probes import new_probes
 from nearkin.engine.request import (
@@ -163,7 +164,7 @@ class TreePath(Path):
         # Vectors read past the last row. An odd stride keeps the columns in different cache sets.
         places = (count + MOST_OFFERED + 15) // 16 * 16 | 16
         dtype = np.float32 if points.values.itemsize < 4 else points.values.dtype
-        columns = np.empty((width, places), np.float64 if len(points.frames) else dtype)
+        columns = aligned((width, places), np.float64 if len(points.frames) else dtype)
         columns[:, count:] = 0
         rows = np.arange(places, dtype=np.int32)
 

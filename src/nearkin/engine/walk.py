@@ -23,6 +23,7 @@ from nearkin.engine.collect import (
     worth,
 )
 from nearkin.engine.distance import (
+    WIDTH,
     Floats,
     Metric,
     accumulate,
@@ -90,11 +91,11 @@ def leaf_levels(metric: Metric, columns: NDArray[Any], first: int, query: Floats
 
 
 @inline
-def _offer_places(collector: Collector, trail: Trail, slot: int, first: int, count: int) -> bool:
-    """Offer up to MOST_OFFERED rows. Their filter values are as good as exact."""
+def _offer_places(collector: Collector, trail: Trail, slot: int, first: int, wanted: int) -> bool:
+    """Offer the rows whose bits are set. Their filter values are as good as exact."""
     columns = collector.store.values
     levels = leaf_levels(collector.metric, columns, first, trail.columns[:, slot])
-    live = bits(levels <= collector.lists.bounds[slot]) & ((1 << count) - 1)
+    live = bits(levels <= collector.lists.bounds[slot]) & wanted
     if live or len(columns) <= _FEW_COLUMNS:  # An empty offer costs less than a wrong guess.
         places = lane_numbers(MOST_OFFERED) + first
         live = screen(collector, slot, first, places, live)
@@ -114,13 +115,13 @@ def _offer_own_rows(collector: Collector, trail: Trail, node: Any, live: int) ->
     prefetch(collector.store.rows, stop - 1)
     while live:
         slot, live = lowest_bit(live), live & (live - 1)
-        place, last = first, stop
+        place, last, skipped = first & -WIDTH, stop, first % WIDTH  # Loads keep to cache lines.
         if node.axis == TWINS:
             last = first + twins_needed(collector, slot, first, stop - first)
         while place < last:
-            count = min(last - place, MOST_OFFERED)
-            offered |= _offer_places(collector, trail, slot, place, count) << slot
-            place += MOST_OFFERED
+            wanted = (1 << min(last - place, MOST_OFFERED)) - (1 << skipped)
+            offered |= _offer_places(collector, trail, slot, place, wanted) << slot
+            place, skipped = place + MOST_OFFERED, 0
             if is_full(collector.lists, slot):
                 settle(collector, slot, slot + 1, False)
     while offered:
