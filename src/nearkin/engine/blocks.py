@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.engine.cuts import share_out
-from nearkin.engine.distance import EUCLIDEAN, HAMMING, Floats, Metric
-from nearkin.engine.glance import Sample, is_spiky, locate, new_sample
+from nearkin.engine.distance import EUCLIDEAN, HAMMING, MANHATTAN, Floats, Metric
+from nearkin.engine.glance import Sample, best_grid, is_spiky, locate, new_sample
 from nearkin.engine.jit import Fixed, inline, kernel
 from nearkin.engine.memory import aligned
 from nearkin.engine.nodes import Nodes, join_boxes, span
@@ -60,13 +60,18 @@ class _Share(NamedTuple):
 
 
 @kernel
-def _centre(metric: Metric, points: Store, blocks: Any, centres: Floats, sample: Sample) -> None:
+def _centre(
+    metric: Metric, points: Store, blocks: Any, centres: Floats, sample: Sample, norm: int
+) -> None:
     for number in range(len(blocks)):
         block = blocks[number]
         if block.start == block.stop:
             continue
         block.unit = locate(metric, points, points.rows[block.start : block.stop], sample)
-        block.mixes = len(sample.centre) >= _FEWEST_MIXED and is_spiky(sample)
+        if norm == MANHATTAN:
+            block.unit = best_grid(sample, block.unit)
+        elif norm == EUCLIDEAN and len(sample.centre) >= _FEWEST_MIXED:
+            block.mixes = is_spiky(sample)
         for j in range(len(sample.centre)):
             centres[number, j] = sample.centre[j]
 
@@ -110,9 +115,11 @@ def _lay_out(points: Store, metric: Metric, crew: Crew) -> tuple[Nodes, Any, Flo
     blocks["start"][1:], blocks["unit"] = (stops[:-1] + PANEL - 1) & -PANEL, 1.0
     centres = np.zeros((len(blocks), width))
     if metric.filter != HAMMING:
-        centre = _centre.given(points.values.dtype, metric.periodic)
+        centre, norm = _centre.given(points.values.dtype, metric.periodic), int(metric.filter)
         crew.by_rows(
-            lambda run: centre(surveyor, points, blocks[run], centres[run], new_sample(width)),
+            lambda run: centre(
+                surveyor, points, blocks[run], centres[run], new_sample(width), norm
+            ),
             len(blocks),
             1000 + 30 * width,
         )

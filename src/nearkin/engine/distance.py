@@ -19,6 +19,7 @@ from nearkin.engine.simd.lanes import (
     cast,
     fold_max,
     fold_sum,
+    lane_numbers,
     maximum,
     minimum,
     muladd,
@@ -194,11 +195,13 @@ def _total(metric: Metric, row: Row, query: Floats, top: float) -> float:
 
 @inline
 def _has_one_zero_vector(row: Row, query: Floats) -> bool:
-    row_is_zero = query_is_zero = True
-    for j in range(len(query)):
-        row_is_zero &= coordinates(row, row.values[j]) == 0.0
-        query_is_zero &= query[j] == 0.0
-    return row_is_zero != query_is_zero
+    own = asked = splat(0.0, WIDTH)
+    for j in range(0, len(query), WIDTH):
+        at = load_first(query, j, WIDTH, len(query) - j)
+        points = coordinates(row, load_first(row.values, j, WIDTH, len(query) - j))
+        inside = lane_numbers(WIDTH) < len(query) - j
+        own, asked = own + where(inside, absolute(points), 0.0), asked + absolute(at)
+    return bool((fold_sum(own) == 0.0) != (fold_sum(asked) == 0.0))
 
 
 @inline

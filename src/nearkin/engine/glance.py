@@ -12,10 +12,20 @@ from numpy.typing import NDArray
 from nearkin.engine.distance import WIDTH, Floats, Metric, coordinates
 from nearkin.engine.jit import inline, subroutine
 from nearkin.engine.offsets import folded, padded_width
+from nearkin.engine.power import ROUNDER
 from nearkin.engine.request import Store, numbered_row, pick
 from nearkin.engine.rounding import LEVELS
 from nearkin.engine.simd.emit import Lanes
-from nearkin.engine.simd.lanes import absolute, fold_max, fold_sum, maximum, minimum, muladd, splat
+from nearkin.engine.simd.lanes import (
+    absolute,
+    fold_max,
+    fold_sum,
+    maximum,
+    minimum,
+    muladd,
+    reinterpret,
+    splat,
+)
 from nearkin.engine.simd.memory import load, load_first, prefetch, store
 
 Rows = NDArray[np.int32]
@@ -23,6 +33,8 @@ Rows = NDArray[np.int32]
 SURVEYED = 27
 """Rows that are looked at: three rounds of medians of three."""
 
+_GRIDS = 16
+"""Grids tried: each is about √2 times as fine as the last."""
 _SPIKY = 3.0
 """Mixing must promise to cut the squared rounding error by this factor to be worth its time."""
 
@@ -89,6 +101,37 @@ def locate(metric: Metric, points: Store, rows: Rows, sample: Sample) -> float:
     _put_in_order(tops)
     usual = 1.5 * tops[SURVEYED * 3 // 4] or tops[SURVEYED - 1] or 1.0
     return float(min(max(LEVELS / usual, 2.0**-900), 2.0**900))
+
+
+@inline
+def _loss(sample: Sample, unit: float) -> float:
+    """How loose a Manhattan filter on this grid would be, from rounding and from cutting off."""
+    loss = last = 0.0
+    for i in range(SURVEYED):
+        errors = excesses = splat(0.0, WIDTH)
+        for j in range(0, sample.offsets.shape[1], WIDTH):
+            steps = absolute(load(sample.offsets, (i, j), WIDTH)) * unit
+            kept = minimum(steps, LEVELS)
+            errors = errors + absolute(kept - (kept + ROUNDER - ROUNDER))
+            excesses = excesses + (steps - kept)
+        excess = fold_sum(excesses)
+        loss, last = loss + fold_sum(errors) + min(excess, last), excess
+    return loss / unit
+
+
+@inline
+def best_grid(sample: Sample, unit: float) -> float:
+    """The unit, from about this one up, that suits Manhattan. Round ones keep integers exact."""
+    best, least = unit, math.inf
+    unit = reinterpret(reinterpret(unit, np.int64) >> 52 << 52, np.float64)
+    for step in range(_GRIDS):
+        loss = _loss(sample, unit)
+        if loss < least:
+            best, least = unit, loss
+        elif loss > 3 * least and step > 2:
+            break
+        unit = unit * 4 / 3 if step % 2 else unit * 1.5
+    return best
 
 
 @inline
