@@ -159,7 +159,7 @@ class Index:
         >>> index.add([(6, 8), (1, 1)])
         array([2, 3])
         """
-        rows = inputs.as_more_points(points, self._width, self.columns)
+        rows = inputs.as_queries(points, self._width, self.columns, "points")
         self._unchanged = None
         return self._ledger.add(rows)
 

@@ -140,10 +140,6 @@ def as_queries(data: Any, width: int, names: Names | None, what: str = "queries"
     return queries
 
 
-def as_more_points(data: Any, width: int, names: Names | None) -> NDArray[Any]:
-    return as_queries(data, width, names, "points")
-
-
 def as_ids(data: Any) -> list[int] | NDArray[np.int64]:
     """One id or a collection of any shape, as distinct ids in rising order."""
     if type(data) is int or isinstance(data, np.integer):

@@ -14,6 +14,7 @@ from nearkin.engine.plan import Planner
 from nearkin.engine.request import (
     COUNT,
     NEAREST,
+    NO_FLOATS,
     NO_INTS,
     Allowed,
     Ints,
@@ -83,9 +84,9 @@ class Job:
         self._question, self._n_jobs = question, planner.n_jobs
         self._mode, self._k, self._answer = mode, k, (distances, indices)
         self._wanted = k if mode == NEAREST else USUAL_HITS
-        self._ready = {0: question.batch(self.runs[0])}
+        self._first = question.batch(self.runs[0])
         self.path, left = planner.choose(
-            self._ready[0], question.total, self._wanted, question.allowed
+            self._first, question.total, self._wanted, question.allowed
         )
         # A self-query keeps its mask, which says whether each query's own row is there.
         self._allowed = question.allowed if question.first_row == 0 else left
@@ -94,7 +95,10 @@ class Job:
 
     def batch(self, run: slice, offsets: Ints = NO_INTS) -> Batch:
         _, convert, radii, _, first_row, groups = self._question
-        queries = self._ready.pop(0) if run.start == 0 else convert(run)
+        if run.start:
+            queries = convert(run)
+        else:
+            queries, self._first = self._first, NO_FLOATS
         own = slice(run.start * self._k, run.stop * self._k)
         request = Request(
             self._mode,

@@ -90,5 +90,6 @@ class Lane:
             return None
         distances, indices = _empty(hits), _empty(hits, _INT64)
         request = WITHIN, 1, queries, radii, ALL_ALLOWED, -1, NO_INTS, offsets, distances, indices
-        self._run(request, queries)
+        if hits:
+            self._run(request, queries)
         return offsets, indices, distances
