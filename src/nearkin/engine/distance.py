@@ -19,7 +19,6 @@ from nearkin.engine.simd.lanes import (
     cast,
     fold_max,
     fold_sum,
-    lane_numbers,
     maximum,
     minimum,
     muladd,
@@ -195,13 +194,12 @@ def _total(metric: Metric, row: Row, query: Floats, top: float) -> float:
 
 @inline
 def _has_one_zero_vector(row: Row, query: Floats) -> bool:
-    own = asked = splat(0.0, WIDTH)
+    own, asked = 0, splat(0.0, WIDTH)
     for j in range(0, len(query), WIDTH):
-        at = load_first(query, j, WIDTH, len(query) - j)
-        points = coordinates(row, load_first(row.values, j, WIDTH, len(query) - j))
-        inside = lane_numbers(WIDTH) < len(query) - j
-        own, asked = own + where(inside, absolute(points), 0.0), asked + absolute(at)
-    return bool((fold_sum(own) == 0.0) != (fold_sum(asked) == 0.0))
+        asked = asked + absolute(load_first(query, j, WIDTH, len(query) - j))
+    while row.gain != 0.0 and own < len(query) and coordinates(row, row.values[own]) == 0.0:
+        own += 1
+    return bool((row.gain == 0.0 or own == len(query)) != (fold_sum(asked) == 0.0))
 
 
 @inline

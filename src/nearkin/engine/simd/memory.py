@@ -59,6 +59,8 @@ def gather(emit: Emitter, array: Value, places: Value) -> Any:
 @operation(_lanes_of)
 def load_first(emit: Emitter, array: Value, index: Value, count: Value, most: Value) -> Any:
     """Like `load`, but no more than `most` items are read, and the other lanes are zero."""
+    if array.kind.layout != "C":
+        raise TypeError(f"only `load` can read a strided array, such as {array.kind}")
     at, kind = emit.indices(index), emit.result
     left = emit.integer(most)
     pointer = emit.pointer(array, at, kind, emit.elementwise("umin", left, I64(kind.count)))
