@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from nearkin.engine.cuts import share_out
 from nearkin.engine.distance import EUCLIDEAN, HAMMING, MANHATTAN, Floats, Metric
-from nearkin.engine.glance import Sample, best_grid, is_spiky, locate, new_sample
+from nearkin.engine.glance import Sample, best_grid, is_spiky, locate, new_sample, surveyor_of
 from nearkin.engine.jit import Fixed, inline, kernel
 from nearkin.engine.memory import aligned
 from nearkin.engine.nodes import Nodes, join_boxes, span
@@ -107,7 +107,7 @@ def _empty_boxes(count: int, width: int) -> Floats:
 
 def _lay_out(points: Store, metric: Metric, crew: Crew) -> tuple[Nodes, Any, Floats, Store]:
     """The cuts, the blocks, their centres, and the store with its places filled in."""
-    surveyor = metric._replace(norm=EUCLIDEAN, filter=EUCLIDEAN)  # One compiled survey serves all.
+    surveyor = surveyor_of(metric)
     (nodes, twins), rows, stops = share_out(points, surveyor, crew)
     points, width = points._replace(rows=rows), points.values.shape[1]
     blocks = np.zeros(len(stops), _BLOCK)

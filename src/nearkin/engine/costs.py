@@ -6,8 +6,6 @@ They choose the path and decide what is worth a thread. A wrong guess costs time
 import math
 from typing import NamedTuple
 
-TRIAL_ROWS = 8192
-"""The size of the sample on whose tree a choice is tried."""
 USUAL_HITS = 32
 """Stands in for k while the number of hits is not known."""
 
@@ -19,31 +17,28 @@ class Shape(NamedTuple):
     rows: int
     width: int
 
-    def visits(self, wanted: int) -> float:
-        """The nodes that a query visits if the rows fill every dimension."""
-        spread = 0.4 * (wanted + 10) ** 0.5 * 1.55 ** min(self.width, 64)
-        return float(min(12 + wanted / 10 + spread, 1 + self.rows / _ROWS_A_NODE))
+    def visits(self, wanted: int, closeness: float = 1.0) -> float:
+        """The nodes that a query visits. The rows' `closeness` tells the dimensions filled."""
+        filled = min(self.width, 2 + 46 * min(closeness, 1.0))
+        spread = 0.36 * (wanted + 10) ** 0.5 * 1.55**filled
+        return float(min(6 + wanted / 10 + spread, 1 + self.rows / _ROWS_A_NODE))
 
-    def visits_from(self, visits: float, sampled: int) -> float:
-        """The nodes visited among all rows: the more of a sample's, the faster they grow."""
-        share = min(visits * _ROWS_A_NODE / sampled, 1.0)
-        return float(visits * (self.rows / sampled) ** (0.36 + 0.64 * share**2.5))
-
-    def walk(self, wanted: int, visits: float) -> float:
-        misses = 1.0 if self.rows * self.width < _CACHED_VALUES else 1.35
-        return 30 + 27 * wanted + visits * (10 + 2.6 * self.width) * misses
+    def walk(self, wanted: int, visits: float, queries: int = 1) -> float:
+        """Queries share the cost of missing the cache, if there are enough to share leaves."""
+        is_large = self.rows * self.width > _CACHED_VALUES
+        misses = 1 + 1.15 * is_large / (1 + 1.2 * queries * visits / self.rows)
+        return 25 + 26 * wanted + visits * (10 + 2.5 * self.width) * misses
 
     def sweep(self, wanted: int, visits: float) -> float:
         """Blocks are skipped about as far as the tree's nodes are."""
-        rows = min(self.rows, 3600 + 325 * visits)
-        return 200 + wanted * (55 + 0.4 * self.width) + rows * (self.width + 35) / 400
+        rows = min(self.rows, 1100 + 190 * visits)
+        return 600 + wanted * (52 + 0.65 * self.width) + rows * (self.width + 32) / 400
 
     def grow(self) -> float:
-        levels = math.log2(1 + self.rows / 64)
-        return float(15_000 + 0.15 * self.rows * self.width * levels**1.5)
+        return 40_000 + self.rows * (4.2 + 1.1 * self.width * math.log2(1 + self.rows / 64) ** 0.5)
 
     def pack(self) -> float:
-        return 130_000 + self.rows * (42 + 1.1 * self.width)
+        return 280_000 + self.rows * (19 + 1.3 * self.width)
 
     def unpack(self) -> float:
         """Putting a tree's rows back in their order."""

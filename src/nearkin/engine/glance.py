@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.engine.distance import WIDTH, Floats, Metric, coordinates
-from nearkin.engine.jit import inline, subroutine
+from nearkin.engine.distance import EUCLIDEAN, WIDTH, Floats, Metric, coordinates
+from nearkin.engine.jit import inline, kernel, subroutine
 from nearkin.engine.offsets import folded, padded_width
 from nearkin.engine.power import ROUNDER
-from nearkin.engine.request import Store, numbered_row, pick
+from nearkin.engine.request import Store, numbered_row, pick, sample_of
 from nearkin.engine.rounding import LEVELS
 from nearkin.engine.simd.emit import Lanes
 from nearkin.engine.simd.lanes import (
@@ -33,6 +33,8 @@ Rows = NDArray[np.int32]
 SURVEYED = 27
 """Rows that are looked at: three rounds of medians of three."""
 
+_NEAR = 2
+"""The rank, from 0, of the row whose nearest neighbour counts: one close pair proves little."""
 _GRIDS = 16
 """Grids tried: each is about √2 times as fine as the last."""
 _SPIKY = 3.0
@@ -177,7 +179,7 @@ def closeness(metric: Metric, sample: Sample) -> tuple[float, int, int]:
             commonest, most = i, twins
     _put_in_order(nearest)
     _put_in_order(far)
-    return nearest[2] / far[SURVEYED // 2], commonest, most
+    return nearest[_NEAR] / far[SURVEYED // 2], commonest, most
 
 
 @inline
@@ -202,3 +204,28 @@ def choose_cut(sample: Sample, node: Any) -> None:
         merit = min(gap, usual) * (left * (SURVEYED - left))
         if merit > best:
             node.cut, best = ordered[left] - gap / 2, merit
+
+
+@kernel
+def _closeness_apart(metric: Metric, points: Store, rows: Rows, sample: Sample) -> float:
+    locate(metric, points, rows, sample)
+    closeness(metric, sample)
+    nearest, far, twins = sample.figures[0], sample.figures[1], 0
+    while twins < SURVEYED - 1 - _NEAR and nearest[twins] == 0.0:
+        twins += 1
+    return float(nearest[twins + _NEAR] / far[SURVEYED // 2]) if far[SURVEYED // 2] else 0.0
+
+
+def surveyor_of(metric: Metric) -> Metric:
+    """Glances take no notice of the norm, so one compiled kernel serves all."""
+    return metric._replace(norm=EUCLIDEAN, filter=EUCLIDEAN)
+
+
+def closeness_of(points: Store, metric: Metric) -> float:
+    """The `closeness` of a row-major store, twins aside."""
+    rows, sample = (
+        sample_of(points.size, SURVEYED).astype(np.int32),
+        new_sample(len(metric.stretch)),
+    )
+    find = _closeness_apart.given(points.values.dtype, metric.periodic)
+    return float(find(surveyor_of(metric), points, rows, sample))

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.engine.costs import TRIAL_ROWS, Shape
+from nearkin.engine.costs import Shape
 from nearkin.engine.distance import Floats, Metric
+from nearkin.engine.glance import closeness_of
 from nearkin.engine.grow import CYCLE, TUNED, VARIANCE
 from nearkin.engine.lane import Lane
 from nearkin.engine.paths import Path, ScanPath, TreePath
@@ -15,13 +16,14 @@ from nearkin.engine.threads import Crew
 
 _ALWAYS_TREE = 4
 _ALWAYS_SCAN = 48
-"""Outside these column counts one path is never far behind, so no trial is made."""
+"""Outside these column counts one path is never far behind, so nothing is weighed."""
 
-_TRIAL_SHARE = 0.05
-"""The choice rests on a trial, rather than on the shape, if that takes this share of the work."""
-_LEAST_TRIAL = 40_000
-"""Nanoseconds that the queries of any trial take."""
-_TRIAL_QUERIES = 24
+_TRIAL_SHARE = 0.04
+"""A tree that takes this share of a scan's time to build is tried, whatever a glance suggests."""
+_LEAST_TRIED = 400_000
+"""Nanoseconds of scanning, below which a built tree is used without a trial."""
+_MOST_TRIED = 48
+"""Queries in a trial."""
 
 _MOST_LANES = 4
 
@@ -160,41 +162,40 @@ class Planner:
 
     def _review(self, held: Path | Store, queries: Floats, wanted: int) -> Path:
         """The quickest path, building included, for as many queries as have come so far."""
-        shape, asked = self._shape, self._asked
-        visits = shape.visits(wanted)
-        tree, scan = asked * shape.walk(wanted, visits), asked * shape.sweep(wanted, visits)
-        sampled = Shape(min(shape.rows, TRIAL_ROWS), shape.width)
-        budget = _TRIAL_SHARE * min(tree + shape.grow(), scan + shape.pack())
+        shape = self._shape
         if isinstance(held, TreePath):
-            if _TRIAL_SHARE * min(tree, scan) > _LEAST_TRIAL:
-                visits = self._try(held, queries, wanted, budget)
-                self._seen = {wanted: visits}
-        elif wanted in self._seen:
-            visits = self._seen[wanted]
-        elif budget > sampled.grow() + _LEAST_TRIAL:
-            if sampled == shape and not isinstance(held, Path):
-                return self._review(self._new_tree(held), queries, wanted)
-            sample = self.some_rows(np.sort(sample_of(shape.rows, TRIAL_ROWS)))
-            visits = self._try(TreePath(sample, self.metric, Crew(1)), queries, wanted, budget)
-        tree, scan = asked * shape.walk(wanted, visits), asked * shape.sweep(wanted, visits)
-        if isinstance(held, TreePath):
-            stays = tree < scan + shape.unpack() + shape.pack()
-            return held if stays else self._build("brute", self.by_row())
-        if isinstance(held, ScanPath) and scan < tree + shape.grow():
-            return held
-        if scan + shape.pack() < tree + shape.grow():
-            return self._build("brute", self.by_row())
-        # A sample can flatter the tree, so the whole one gets a trial of its own.
-        return self._review(self._new_tree(self.by_row()), queries, wanted)
+            lead = self._lead(wanted, self._try(held, queries, wanted))
+            return (
+                held
+                if lead > -shape.unpack() - shape.pack()
+                else self._build("brute", self.by_row())
+            )
+        points, packing = self.by_row(), 0.0 if isinstance(held, ScanPath) else shape.pack()
+        needed, visits = shape.grow() - packing, self._seen.get(wanted)
+        is_cheap = shape.grow() < _TRIAL_SHARE * self._asked * shape.sweep(wanted, shape.rows)
+        if visits is None:
+            visits = shape.visits(wanted)
+            if self._lead(wanted, visits) < needed < self._lead(wanted, shape.visits(wanted, 0.0)):
+                visits = shape.visits(wanted, closeness_of(points, self.metric))
+        if self._lead(wanted, visits) > needed or (is_cheap and wanted not in self._seen):
+            tree = self._new_tree(points)
+            if self._lead(wanted, self._try(tree, queries, wanted, visits)) > -packing:
+                return tree
+        return held if isinstance(held, ScanPath) else self._build("brute", points)
 
-    def _try(self, tree: TreePath, queries: Floats, wanted: int, budget: float) -> float:
-        """The nodes that a query would visit, from a few in this tree of all rows or of some."""
-        k, size = min(wanted, tree.store.size), tree.store.size
-        affordable = int(budget / 2 / tree.nanoseconds(tree.shape, k))
-        trial = queries[sample_of(len(queries), min(max(affordable, 4), _TRIAL_QUERIES))]
-        # Hard queries grow harder faster than easy ones, so each is scaled up alone.
-        seen = [tree.visits(trial[at : at + 1], k) for at in range(len(trial))]
-        return sum(self._shape.visits_from(visits, size) for visits in seen) / len(seen)
+    def _lead(self, wanted: int, visits: float) -> float:
+        """The time that the tree would save over the scan on the queries so far."""
+        shape, asked = self._shape, self._asked
+        return asked * (shape.sweep(wanted, visits) - shape.walk(wanted, visits, asked))
+
+    def _try(self, tree: TreePath, queries: Floats, wanted: int, guess: float = 0.0) -> float:
+        """The nodes that a query visits: counted on a few, unless the job is too small for that."""
+        if self._asked * self._shape.sweep(wanted, self.size) < _LEAST_TRIED:
+            return guess
+        trial = queries[sample_of(len(queries), min(8 + self._asked // 500, _MOST_TRIED))]
+        visits = tree.visits(trial, min(wanted, self.size)) / len(trial)
+        self._seen = {wanted: visits}
+        return visits
 
     def _narrow(
         self, queries: Floats, total: int, wanted: int, allowed: NDArray[np.bool_]
