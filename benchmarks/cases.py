@@ -96,7 +96,7 @@ class Case:
     def against_paths(self) -> tuple[float, str]:
         """How far "auto" is behind the better forced path, on a build and its queries."""
         auto = self.search.ours()
-        totals = {"auto": harness.time_ours(auto).total}
+        entrants, totals = {"auto": auto}, {"auto": harness.time_ours(auto).total}
         expected = pickle.dumps(auto.query(auto.build(), None))
         for path in ("kd_tree", "brute"):
             entrant = replace(
@@ -104,7 +104,9 @@ class Case:
                 check=lambda answer: pickle.dumps(answer) == expected,  # The same to the bit.
             )
             if not harness.is_hopeless(entrant, self.queries, totals["auto"]):
-                totals[path] = harness.time_ours(entrant).total
+                entrants[path], totals[path] = entrant, harness.time_ours(entrant).total
+        for path, entrant in entrants.items():  # A second round, as the machine's speed drifts.
+            totals[path] = min(totals[path], harness.best_times(entrant).total)
         lag = totals["auto"] / min(totals.values())
         times = ", ".join(f"{path} {duration(seconds)}" for path, seconds in totals.items())
         return lag, f"{lag:6.2f}x behind: {times}"

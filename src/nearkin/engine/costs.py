@@ -19,26 +19,26 @@ class Shape(NamedTuple):
 
     def visits(self, wanted: int, closeness: float = 1.0) -> float:
         """The nodes that a query visits. The rows' `closeness` tells the dimensions filled."""
-        filled = min(self.width, 2 + 46 * min(closeness, 1.0))
+        filled = min(self.width, 2 + 42 * min(closeness, 1.0))
         spread = 0.36 * (wanted + 10) ** 0.5 * 1.55**filled
         return float(min(6 + wanted / 10 + spread, 1 + self.rows / _ROWS_A_NODE))
 
     def walk(self, wanted: int, visits: float, queries: int = 1) -> float:
         """Queries share the cost of missing the cache, if there are enough to share leaves."""
         is_large = self.rows * self.width > _CACHED_VALUES
-        misses = 1 + 1.15 * is_large / (1 + 1.2 * queries * visits / self.rows)
-        return 25 + 26 * wanted + visits * (10 + 2.5 * self.width) * misses
+        misses = 1 + is_large / (1 + 1.2 * queries * visits / self.rows)
+        return 25 + 29 * wanted + visits * (10 + 2.5 * self.width) * misses
 
     def sweep(self, wanted: int, visits: float) -> float:
         """Blocks are skipped about as far as the tree's nodes are."""
-        rows = min(self.rows, 1100 + 190 * visits)
-        return 600 + wanted * (52 + 0.65 * self.width) + rows * (self.width + 32) / 400
+        rows = min(self.rows, 1000 + 170 * visits)
+        return 560 + wanted * (45 + 0.65 * self.width) + rows * (self.width + 32) / 400
 
     def grow(self) -> float:
-        return 40_000 + self.rows * (4.2 + 1.1 * self.width * math.log2(1 + self.rows / 64) ** 0.5)
+        return 30_000 + self.rows * (4.7 + 1.3 * self.width * math.log2(1 + self.rows / 64) ** 0.5)
 
     def pack(self) -> float:
-        return 280_000 + self.rows * (19 + 1.3 * self.width)
+        return 360_000 + self.rows * (22 + 1.5 * self.width)
 
     def unpack(self) -> float:
         """Putting a tree's rows back in their order."""

@@ -18,7 +18,7 @@ _ALWAYS_TREE = 4
 _ALWAYS_SCAN = 48
 """Outside these column counts one path is never far behind, so nothing is weighed."""
 
-_TRIAL_SHARE = 0.04
+_TRIAL_SHARE = 0.02
 """A tree that takes this share of a scan's time to build is tried, whatever a glance suggests."""
 _LEAST_TRIED = 400_000
 """Nanoseconds of scanning, below which a built tree is used without a trial."""
