@@ -25,10 +25,11 @@ from nearkin.engine.simd.target import REGISTER, optimise
 
 class _Library(JITCodeLibrary):  # type: ignore[misc]
     def add_ir_module(self, module: Any) -> None:
-        # Otherwise a spilled vector may straddle two pages, which can stall a whole loop.
+        # Otherwise a spilled vector may straddle two cache lines, or pages, and stall a loop.
         for function in module.functions:
             if not function.is_declaration:
                 function.attributes.alignstack = REGISTER
+                function.attributes.add("noredzone")  # Alone, `alignstack` would not be written.
         super().add_ir_module(module)
 
     def _optimize_functions(self, module: Any) -> None:
