@@ -43,8 +43,8 @@ SURE = -1
 """The key of a row that is within the radius for certain."""
 NO_KEY = -2
 
-_PATIENCE = 4
-"""A large k gets a new bound after one part in this many more rows."""
+_PATIENCE = 3
+"""A large k gets a new bound once its list has grown by one part in this many."""
 
 
 class Collector(NamedTuple):
@@ -218,7 +218,9 @@ def tighten(collector: Collector, number: int, insist: bool) -> None:
         key = climb(lists.ladders[number], k, uppers, slot.ranked, slot.waiting)
         slot.ranked = slot.waiting
         _lower_bound_to(collector, number, key)
-    elif slot.waiting >= max(k, slot.ranked + (1 if insist else k // _PATIENCE + 4)):
+    elif slot.waiting >= max(
+        k, slot.ranked + (1 if insist else max(k, slot.ranked) // _PATIENCE + 4)
+    ):
         _lower_bound_to(collector, number, select(k, uppers, slot.waiting))
         sift(lists, number, NO_KEY, has_uppers)
 

@@ -40,8 +40,8 @@ class Strip(NamedTuple):
     height: int
 
 
-_MOST_HITS = 13
-"""Hits wait for so many, or for k + 2. More would leave the bound stale, and seldom fit a GROUP."""
+_MOST_HITS = 29
+"""Hits wait for so many, which nearly fill two offers, or for 3k. More would leave a stale bound."""
 
 _TILES = {
     EUCLIDEAN: tile.sum_products,
@@ -129,7 +129,7 @@ def _note_hits(visit: Visit, strip: Strip, i: int, step: int) -> None:
     append(probes.scores, (at, probe.hits), scores, live)
     probe.hits = append(probes.places, (at, probe.hits), places, live)
     request = collector.request
-    if probe.hits >= (min(request.k + 2, _MOST_HITS) if request.mode == NEAREST else _MOST_HITS):
+    if probe.hits >= (min(3 * request.k, _MOST_HITS) if request.mode == NEAREST else _MOST_HITS):
         offer_hits(visit, at)
         tighten(collector, probe.slot, False)
         aim(visit, probe)
