@@ -41,7 +41,7 @@ class Strip(NamedTuple):
 
 
 _MOST_HITS = 29
-"""Hits wait for so many, which nearly fill two offers, or for 3k. More would leave a stale bound."""
+"""Hits wait for so many, about two offers, or for 3k. More would leave the bound stale."""
 
 _TILES = {
     EUCLIDEAN: tile.sum_products,
