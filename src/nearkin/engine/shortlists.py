@@ -45,7 +45,8 @@ _MOST_FOLDED = 6
 _LOOSENESS = 16
 """`select` may take one key in this many more than it needs."""
 _OCTAVE = 1 << 20
-_LONGEST_LIST = 1 << 18
+_SHORTEST_LIST, _LONGEST_LIST = 192, 1 << 18
+"""With no bound yet, a query takes a whole leaf of the tree, which should not fill its list."""
 
 _NO_LOG = np.empty(0, np.int32)
 _SLOT = np.dtype(
@@ -75,7 +76,7 @@ class Shortlists(NamedTuple):
 
 def list_length(wanted: int) -> int:
     """A long list is settled seldom; a short one gets an exact bound early if limits are loose."""
-    return min(8 * wanted + 96, _LONGEST_LIST) + MOST_OFFERED + RUNGS
+    return min(max(8 * wanted + 96, _SHORTEST_LIST), _LONGEST_LIST) + MOST_OFFERED + RUNGS
 
 
 def new_shortlists(slots: int, wanted: int) -> Shortlists:
