@@ -18,7 +18,6 @@ from numba.core.registry import cpu_target
 from numba.core.typed_passes import NoPythonSupportedFeatureValidation
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, models, register_model
-from numba.np.arrayobj import populate_array
 
 from nearkin.engine.simd.target import REGISTER, optimise
 
@@ -130,7 +129,10 @@ class _Entrance(PythonAPI):  # type: ignore[misc]
             for number in (2, 3)
         )
         size = context.get_abi_sizeof(context.get_data_type(kind.dtype))
-        populate_array(array, field(0, array.data.type), shape, strides, size, meminfo=None)
+        data = field(0, array.data.type)
+        context.populate_array(
+            array, data=data, shape=shape, strides=strides, itemsize=size, meminfo=None
+        )
         return NativeValue(array._getvalue())
 
 

@@ -35,7 +35,8 @@ class Shape(NamedTuple):
         return 560 + wanted * (45 + 0.65 * self.width) + rows * (self.width + 32) / 400
 
     def grow(self) -> float:
-        return 30_000 + self.rows * (4.7 + 1.3 * self.width * math.log2(1 + self.rows / 64) ** 0.5)
+        levels = math.log2(1 + self.rows / 64)
+        return 30_000 + self.rows * (4.7 + 1.3 * self.width * math.sqrt(levels))
 
     def pack(self) -> float:
         return 360_000 + self.rows * (22 + 1.5 * self.width)

@@ -1,6 +1,7 @@
 """What the bytes prove about distances, in a block's units. docs/architecture.md has the proofs.
 
 A tile's sums give each row a *score*. With the query's `norm` added, it is about the filter value.
+A Euclidean query comes with its `size` multiplied by -2.
 """
 
 from typing import Any

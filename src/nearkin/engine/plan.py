@@ -164,24 +164,26 @@ class Planner:
         """The quickest path, building included, for as many queries as have come so far."""
         shape = self._shape
         if isinstance(held, TreePath):
-            lead = self._lead(wanted, self._try(held, queries, wanted))
-            return (
-                held
-                if lead > -shape.unpack() - shape.pack()
-                else self._build("brute", self.by_row())
-            )
+            loss = -self._lead(wanted, self._try(held, queries, wanted))
+            stays = loss < shape.unpack() + shape.pack()
+            return held if stays else self._build("brute", self.by_row())
         points, packing = self.by_row(), 0.0 if isinstance(held, ScanPath) else shape.pack()
-        needed, visits = shape.grow() - packing, self._seen.get(wanted)
+        price, is_tried = shape.grow() - packing, wanted in self._seen
+        visits = self._seen[wanted] if is_tried else self._guess(points, wanted, price)
         is_cheap = shape.grow() < _TRIAL_SHARE * self._asked * shape.sweep(wanted, shape.rows)
-        if visits is None:
-            visits = shape.visits(wanted)
-            if self._lead(wanted, visits) < needed < self._lead(wanted, shape.visits(wanted, 0.0)):
-                visits = shape.visits(wanted, closeness_of(points, self.metric))
-        if self._lead(wanted, visits) > needed or (is_cheap and wanted not in self._seen):
+        if self._lead(wanted, visits) > price or (is_cheap and not is_tried):
             tree = self._new_tree(points)
             if self._lead(wanted, self._try(tree, queries, wanted, visits)) > -packing:
                 return tree
         return held if isinstance(held, ScanPath) else self._build("brute", points)
+
+    def _guess(self, points: Store, wanted: int, price: float) -> float:
+        """The nodes that a query would visit. The rows get a glance if that may tip the choice."""
+        shape = self._shape
+        most, fewest = shape.visits(wanted), shape.visits(wanted, 0.0)
+        if self._lead(wanted, most) < price < self._lead(wanted, fewest):
+            return shape.visits(wanted, closeness_of(points, self.metric))
+        return most
 
     def _lead(self, wanted: int, visits: float) -> float:
         """The time that the tree would save over the scan on the queries so far."""

@@ -79,10 +79,12 @@ def spans(total: int, most: int, multiple: int = 1) -> list[slice]:
 
 def tapering(total: int, least: int, most: int, threads: int) -> list[slice]:
     """Runs that get shorter towards the end, so that the threads finish together."""
-    runs, start = [], 0
+    runs, start, least = [], 0, min(least, most)
     while start < total:
         stop = start + min(max((total - start) // (2 * threads), least), most)
-        runs.append(slice(start, stop := stop if total - stop > least // 2 else total))
+        if total - stop <= least // 2:
+            stop = total
+        runs.append(slice(start, stop))
         start = stop
     return runs
 
