@@ -34,10 +34,10 @@ class Blocks(NamedTuple):
     nodes: Nodes
     """The cuts. A leaf has the blocks from its `start` to its `stop`; all but one hold twins."""
     hulls: Floats
-    """The box around each node."""
+    """The box around each node, if there are several."""
     blocks: NDArray[Any]
-    """A block's places `start` on a panel's edge. Its `unit` and `mixes` are an Origin's. No
-    row's offsets are longer than `radius`."""
+    """A block's places `start` on a panel's edge. Its `unit` and `mixes` are an Origin's. For the
+    Euclidean filter, `radius` is the root of the largest `norm` among its rows."""
     centres: Floats
     boxes: Floats
     codes: NDArray[np.int32]
@@ -96,6 +96,10 @@ def _pack(scan: Blocks, metric: Metric, points: Store, share: _Share) -> None:
             for field in range(len(rounded)):
                 store_first(scan.facts, (field, place), rounded[field], count)
             longest = maximum(longest, where(lane_numbers(GROUP) < count, rounded.norm, 0.0))
+        # Places with no row are made to look far off, so that they seldom pass the filter.
+        for place in range(stop, (stop + PANEL - 1) & -PANEL if stop <= share.stop else 0):
+            scan.facts[0, place] = scan.facts[1, place] = scan.facts[2, place] = 0.0
+            scan.facts[1 if metric.filter == EUCLIDEAN else 2, place] = 1e30
         share.radii[own] = math.sqrt(fold_max(longest)) + TINY
 
 
@@ -111,8 +115,9 @@ def _lay_out(points: Store, metric: Metric, crew: Crew) -> tuple[Nodes, Any, Flo
     (nodes, twins), rows, stops = share_out(points, surveyor, crew)
     points, width = points._replace(rows=rows), points.values.shape[1]
     blocks = np.zeros(len(stops), _BLOCK)
-    blocks["twins"], blocks["stop"] = twins >= 0, stops
-    blocks["start"][1:], blocks["unit"] = (stops[:-1] + PANEL - 1) & -PANEL, 1.0
+    blocks["stop"], blocks["unit"] = stops, 1.0
+    if len(blocks) > 1:
+        blocks["start"][1:], blocks["twins"] = (stops[:-1] + PANEL - 1) & -PANEL, twins >= 0
     centres = np.zeros((len(blocks), width))
     if metric.filter != HAMMING:
         centre, norm = _centre.given(points.values.dtype, metric.periodic), int(metric.filter)
@@ -124,6 +129,15 @@ def _lay_out(points: Store, metric: Metric, crew: Crew) -> tuple[Nodes, Any, Flo
             1000 + 30 * width,
         )
     return nodes, blocks, centres, points
+
+
+def _wrap(scan: Blocks) -> None:
+    """Put a hull around each node's blocks."""
+    is_leaf = scan.nodes["axis"] < 0
+    firsts = scan.nodes["start"][is_leaf]
+    scan.hulls[is_leaf, 0] = np.minimum.reduceat(scan.boxes[:, 0], firsts)
+    scan.hulls[is_leaf, 1] = np.maximum.reduceat(scan.boxes[:, 1], firsts)
+    join_boxes.given(scan.hulls.dtype)(scan.nodes, scan.hulls)
 
 
 def build_blocks(points: Store, metric: Metric, crew: Crew) -> tuple[Blocks, Store]:
@@ -142,9 +156,6 @@ def build_blocks(points: Store, metric: Metric, crew: Crew) -> tuple[Blocks, Sto
         aligned((len(Rounded._fields), panels * PANEL), np.float32),
         min(LEVELS, math.isqrt((2**31 - 1) // width)) if metric.filter == EUCLIDEAN else LEVELS,
     )
-    # Places with no row are made to look far off, so that they seldom pass the filter.
-    far = np.array((0.0, 1e30, 0.0) if metric.filter == EUCLIDEAN else (0.0, 0.0, 1e30))
-    scan.facts.reshape(-1, panels, PANEL)[:, (blocks["stop"] - 1) // PANEL] = far[:, None, None]
     starts, radii = blocks["start"].tolist(), blocks["radius"]
     pack, merging = _pack.given(points.values.dtype, metric[:3], scan.coding), threading.Lock()
 
@@ -161,9 +172,6 @@ def build_blocks(points: Store, metric: Metric, crew: Crew) -> tuple[Blocks, Sto
             np.maximum(radii[own], share.radii, out=radii[own])
 
     crew.by_rows(work, panels, PANEL * (6 + width / 4))
-    is_leaf = nodes["axis"] < 0
-    firsts = nodes["start"][is_leaf]
-    scan.hulls[is_leaf, 0] = np.minimum.reduceat(scan.boxes[:, 0], firsts)
-    scan.hulls[is_leaf, 1] = np.maximum.reduceat(scan.boxes[:, 1], firsts)
-    join_boxes.given(scan.hulls.dtype)(nodes, scan.hulls)
+    if len(nodes) > 1:
+        _wrap(scan)
     return scan, points

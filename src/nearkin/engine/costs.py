@@ -39,7 +39,7 @@ class Shape(NamedTuple):
         return 30_000 + self.rows * (4.7 + 1.3 * self.width * math.sqrt(levels))
 
     def pack(self) -> float:
-        return 360_000 + self.rows * (22 + 1.5 * self.width)
+        return 270_000 + self.rows * (22 + 1.5 * self.width)
 
     def unpack(self) -> float:
         """Putting a tree's rows back in their order."""

@@ -37,11 +37,12 @@ DEEPEST = 48
 _COMMON, _MANY_TWINS = 4, 2000
 """Twins with so many in a survey, among so many rows, are set apart. Others are left to cuts."""
 _FILLED = 0.45
-"""If no rows are closer than this, they fill some 24 dimensions, and are best left in one block."""
+"""If no rows are closer than this, they fill over 20 dimensions, and are best left in one block."""
 _CACHED_BYTES = 1 << 18
 """Rows go down the cuts in batches that stay in the second-level cache."""
 _SAMPLED = 40
 """The sample has this many times the square root of the rows. Fewer would make larger blocks."""
+_NO_TWIN = np.full(1, -1, np.int32)
 
 
 class Cuts(NamedTuple):
@@ -144,7 +145,7 @@ def _cut(metric: Metric, points: Store, cuts: Cuts, scratch: _Scratch, sample: S
             node.axis, node.start, node.stop = LEAF, count, count + 1
         count += 1
     if is_filled:
-        nodes[0].axis, nodes[0].skip, count = LEAF, 0, 1
+        nodes[0].axis, nodes[0].skip, nodes[0].start, nodes[0].stop, count = LEAF, 0, 0, 1, 1
     return count, used
 
 
@@ -182,7 +183,10 @@ def _plan_cuts(points: Store, metric: Metric) -> Cuts:
     cuts = Cuts(np.empty(2 * size, NODE), np.empty(size, np.int32))
     scratch = _new_scratch(size), new_sample(len(metric.stretch))
     count, used = _cut.given(dtype, metric.periodic)(metric, points, cuts, *scratch)
-    nodes, twins = cuts.nodes[:count].copy(), cuts.twins[:used]
+    nodes, twins = cuts.nodes, cuts.twins[:used]
+    nodes.resize(count, refcheck=False)
+    if count == 1 and not used:
+        return Cuts(nodes, _NO_TWIN)
     # So far each leaf has just the block with its own number, so a descent finds a twin's leaf.
     homes = np.empty(used, np.int32)
     for at, twin in enumerate(twins.tolist()):
@@ -197,15 +201,19 @@ def _plan_cuts(points: Store, metric: Metric) -> Cuts:
 
 def share_out(points: Store, metric: Metric, crew: Crew) -> tuple[Cuts, Rows, Rows]:
     """The cuts, the row at each place, and where each block ends; each starts on a panel's edge."""
-    cuts, found = _plan_cuts(points, metric), np.zeros(points.size, np.int32)
-    if (blocks := len(cuts.twins)) > 1:
-        at_once = max(_CACHED_BYTES // min(points.values[0].nbytes, 512), 16 * blocks)
+    cuts = _plan_cuts(points, metric)
+    if (blocks := len(cuts.twins)) == 1:
+        rows = np.arange((points.size + PANEL - 1) & -PANEL, dtype=np.int32)
+        rows[points.size :] = 0
+        return cuts, rows, np.array([points.size], np.int32)
+    found = np.empty(points.size, np.int32)
+    at_once = max(_CACHED_BYTES // min(points.values[0].nbytes, 512), 16 * blocks)
 
-        def work(run: slice) -> None:
-            scratch = _new_scratch(min(at_once, run.stop - run.start))
-            _descend.given(points.values.dtype)(points, cuts, run.start, found[run], scratch)
+    def work(run: slice) -> None:
+        scratch = _new_scratch(min(at_once, run.stop - run.start))
+        _descend.given(points.values.dtype)(points, cuts, run.start, found[run], scratch)
 
-        crew.by_rows(work, points.size, 4 + math.log2(blocks))
+    crew.by_rows(work, points.size, 4 + math.log2(blocks))
     stops = np.zeros(1 << blocks.bit_length(), np.int32)
     rows = np.zeros(points.size + blocks * PANEL, np.int32)
     sort_by_cell.given(rows.dtype)(found, stops, rows, PANEL)

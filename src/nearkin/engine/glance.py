@@ -107,7 +107,10 @@ def locate(metric: Metric, points: Store, rows: Rows, sample: Sample) -> float:
 
 @inline
 def _loss(sample: Sample, unit: float) -> float:
-    """How loose a Manhattan filter on this grid would be, from rounding and from cutting off."""
+    """How loose a Manhattan filter on this grid would be, from rounding and from cutting off.
+
+    A pair of rows loses the lesser of their excesses, so each row is paired with the last.
+    """
     loss = last = 0.0
     for i in range(SURVEYED):
         errors = excesses = splat(0.0, WIDTH)
@@ -138,7 +141,10 @@ def best_grid(sample: Sample, unit: float) -> float:
 
 @inline
 def is_spiky(sample: Sample) -> bool:
-    """Whether most rows have a few values so large that the others would round badly."""
+    """Whether most rows have a few values so large that the others would round badly.
+
+    It reads the rows' largest offsets where `locate` has just left them.
+    """
     votes = 0
     for i in range(SURVEYED):
         step = LEVELS / sample.figures[1, i]

@@ -31,7 +31,7 @@ score = choice(
 
 
 def _euclidean_limits(norm: int, scores: Lanes, rows: Rounded, query: Any) -> tuple[Lanes, Lanes]:
-    low = scores + query.norm
+    low = scores + query.norm  # The norms are low by ETA, and must now be high by as much.
     high = maximum(muladd(rows.norm + query.norm, 3.0 * ETA, low), 0.0)
     doubt = rows.error * muladd(sqrt(minimum(high, query.norm)), 2.0, query.error)
     doubt = muladd(muladd(sqrt(minimum(high, rows.norm)), 2.0, rows.error), query.error, doubt)

@@ -93,6 +93,7 @@ def _gather(
             row = numbered_row(points, points.rows[first + i])
             values = coordinates(row, load_first(row.values, j, WIDTH, width - j))
             low, high = minimum(low, values), maximum(high, values)
+            # A stretch of 0 never meets an infinite gap: weighted rows are held below 1e300.
             values = (folded(metric, values, j) - centre) * stretch * origin.unit
             values = _symbols(values) if metric.filter == HAMMING else values
             store(out, j * GROUP + i * WIDTH, cast(values, np.float32))

@@ -17,6 +17,7 @@ from nearkin.engine.grow import TUNED, Plot, fit_boxes, grow
 from nearkin.engine.jit import kernel
 from nearkin.engine.memory import aligned
 from nearkin.engine.nodes import in_tree_order
+from nearkin.engine.offsets import GROUP
 from nearkin.engine.probes import new_probes
 from nearkin.engine.request import (
     BY_COLUMN,
@@ -284,6 +285,6 @@ class ScanPath(Path):
         return spans(count, size, HEIGHT if size > HEIGHT else 1)
 
     def _slots(self, queries: int, wanted: int) -> int:
-        return queries
+        return -(-queries // GROUP) * GROUP if queries > HEIGHT else queries
 
     _new_scratch = staticmethod(new_probes)

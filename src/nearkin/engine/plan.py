@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.engine.costs import Shape
+from nearkin.engine.costs import USUAL_HITS, Shape
 from nearkin.engine.distance import Floats, Metric
 from nearkin.engine.glance import closeness_of
 from nearkin.engine.grow import CYCLE, TUNED, VARIANCE
 from nearkin.engine.lane import Lane
 from nearkin.engine.paths import Path, ScanPath, TreePath
-from nearkin.engine.request import ALL_ALLOWED, Allowed, Store, sample_of, subset
-from nearkin.engine.threads import Crew
+from nearkin.engine.request import ALL_ALLOWED, NO_FLOATS, Allowed, Store, sample_of, subset
+from nearkin.engine.threads import INLINE_NANOSECONDS, Crew
 
 _ALWAYS_TREE = 4
 _ALWAYS_SCAN = 48
@@ -126,7 +126,13 @@ class Planner:
     def lane(self, total: int, k: int) -> Lane | None:
         """The way to answer a small job at once, unless the choice of path is due for review."""
         if (lane := self._lanes.get(k)) is None:
-            if not isinstance(held := self._held, Path) or not (code := held.loaded_kernel()):
+            if isinstance(held := self._held, Store):
+                wanted = k or USUAL_HITS
+                if total * self._shape.sweep(wanted, self.size) > INLINE_NANOSECONDS:
+                    return None
+                # So small a job gets no trial, so the choice needs no queries.
+                held, self._asked = self.choose(NO_FLOATS, total, wanted, ALL_ALLOWED)[0], 0
+            if not (code := held.loaded_kernel()):
                 return None
             lane = Lane(held, code, k)
             self._lanes = {k: lane} | (self._lanes if len(self._lanes) < _MOST_LANES else {})

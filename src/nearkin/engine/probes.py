@@ -45,6 +45,7 @@ class Probes(NamedTuple):
     numbers: NDArray[np.int32]
     offsets: Offsets
     words: NDArray[np.int32]
+    flat_words: NDArray[np.int32]
     facts: NDArray[np.float32]
     """The probes' queries, and what is made of a group of them on the way."""
 
@@ -61,10 +62,10 @@ class Visit(NamedTuple):
 
 
 def new_probes(slots: int, width: int) -> Probes:
-    room, words = slots + GROUP, -(-width // (4 * WIDTH)) * WIDTH
+    room, words = slots + GROUP, np.empty((-(-width // (4 * WIDTH)) * WIDTH, GROUP), np.int32)
     return Probes(
         np.zeros(room, _PROBE),
-        np.zeros((room, words), np.int32),
+        np.zeros((room, len(words)), np.int32),
         np.zeros(room, np.int32),
         np.empty((slots, PANEL + 2 * GROUP), np.int32),
         np.empty((slots, PANEL + 2 * GROUP), np.float32),
@@ -74,7 +75,8 @@ def new_probes(slots: int, width: int) -> Probes:
         np.empty((DEEPEST + 2, 4), np.int64),
         np.empty(slots, np.int32),
         new_offsets(width),
-        np.empty((words, GROUP), np.int32),
+        words,
+        words.ravel(),
         np.empty((len(Rounded._fields), GROUP), np.float32),
     )
 
@@ -100,10 +102,10 @@ def _round_group(visit: Visit, queries: Store, first: int, count: int) -> None:
     for field in range(len(rounded)):
         store(probes.facts, (field, 0), rounded[field])
     for word in range(0, len(words), WIDTH):  # A tile wants each probe's words side by side.
-        store(probes.words, (word, 0), deal(load(probes.words, (word, 0), SQUARE), GROUP))
+        square = probes.flat_words[word * GROUP :]
+        store(square, 0, deal(load(square, 0, SQUARE), GROUP))
         for i in range(count):
-            own = load(probes.words, (word + i // 2, i % 2 * WIDTH), WIDTH)
-            store(probes.codes, (first + i, word), own)
+            store(probes.codes, (first + i, word), load(square, i * WIDTH, WIDTH))
 
 
 @inline

@@ -89,6 +89,7 @@ def _add(totals: Lanes, terms: Lanes) -> Lanes:
 
 @inline
 def _unless_wild(top: Lanes, error: Lanes, norm: Lanes, size: Lanes) -> Rounded:
+    """Errors get a margin, since the limits multiply them by roots of slightly low norms."""
     is_tame = top < _WILD
     return Rounded(
         where(is_tame, cast(error * (1.0 + 2.0 * ETA), np.float32), math.inf),
@@ -114,7 +115,7 @@ def _to_scale(_: int, offsets: Offsets, width: int, mixes: bool, target: Target)
     # With the step that fits best, a row's error is at right angles to its rounded self.
     step = 1.0 / cast(inverse, np.float64)
     norm = (products * 2.0 - squares + errors) * step * step
-    error = sqrt(errors) * step + sqrt(norm) * (ETA / 4) + TINY
+    error = sqrt(errors) * step + sqrt(norm) * (ETA / 4) + TINY  # And what float32 has lost.
     size = products / maximum(squares, 1.0) * step
     return _unless_wild(unmixed, error, norm * (1.0 - ETA), size), cast(sums, np.int32)
 
@@ -131,7 +132,7 @@ def _to_grid(norm: int, offsets: Offsets, width: int, mixes: bool, target: Targe
         excess, sums = _include(norm, excess, absolute(steps - kept)), _add(sums, whole)
     middle = OFFSET * (4 * len(target.codes) if norm == MANHATTAN else 1)
     unsigned = (sums + middle) * (1.0 if norm == MANHATTAN else 0.0)
-    error = errors + (excess + 2 * middle) * ETA
+    error = errors + (excess + 2 * middle) * ETA  # No sum of bytes passes twice the middle.
     return _unless_wild(largest(offsets), error, unsigned, excess), splat(np.int32(0), GROUP)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from nearkin.engine.shortlists import Shortlists, list_length, new_shortlists
 
-_MOST_KEPT = 1 << 14
+_MOST_KEPT = 1 << 16
 """Space for more waiting rows and query values than this is made afresh each time."""
 
 Scratch = tuple[Shortlists, Any]
