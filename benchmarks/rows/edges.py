@@ -2,7 +2,7 @@
 
 from numpy.random import Generator
 
-from benchmarks.data import Array, draw, normal, uniform
+from benchmarks.data import Array, draw, heavy_tails, normal, uniform
 from benchmarks.rows.wide import F32, within
 from benchmarks.search import Search, row
 
@@ -36,6 +36,16 @@ ROWS = [
         "codebook",
         "normal, 256 x 8, float32; 300k queries, k=1",
         lambda: Search(*draw(normal, 256, 8, 300_000, F32), k=1),
+    ),
+    row(
+        "rows-1000",
+        "normal, 1k x 128, float32; 200 queries, k=5",
+        lambda: Search(*draw(normal, 1000, 128, 200, F32), k=5),
+    ),
+    row(
+        "manhattan-tails",
+        "Manhattan, log-normal, 10k x 600, float32; 500 queries, k=10",
+        lambda: Search(*draw(heavy_tails, 10_000, 600, 500, F32), k=10, metric="manhattan"),
     ),
     row(
         "columns-8192",

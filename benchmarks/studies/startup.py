@@ -18,7 +18,7 @@ points = np.random.default_rng(0).random((10_000, {columns}))
 nearkin.Index(points).query(points[:1000], k=5)
 print(time.time())
 """
-PATHS = {"tree": 3, "scan": 64, "either, after a trial": 12}
+PATHS = {"tree": 3, "scan": 64, "either": 12}
 
 
 def first_answer(columns: int, cache: str) -> float:
