@@ -110,9 +110,9 @@ def embedded(
     images = rows if as_given else np.empty((len(rows), space.embed(rows[:0], what).shape[1]))
 
     def embed(run: slice) -> None:
-        _screen(rows[run], space, what, names, first + run.start)
+        _screen(some := rows[run], space, what, names, first + run.start)
         if not as_given:
-            images[run] = space.embed(rows[run], what, first + run.start)
+            images[run] = some if space.is_plain else space.embed(some, what, first + run.start)
 
     Crew(n_jobs).by_rows(embed, len(rows), each)
     return images

@@ -121,13 +121,11 @@ def _lay_out(points: Store, metric: Metric, crew: Crew) -> tuple[Nodes, Any, Flo
     centres = np.zeros((len(blocks), width))
     if metric.filter != HAMMING:
         centre, norm = _centre.given(points.values.dtype, metric.periodic), int(metric.filter)
-        crew.by_rows(
-            lambda run: centre(
-                surveyor, points, blocks[run], centres[run], new_sample(width), norm
-            ),
-            len(blocks),
-            1000 + 30 * width,
-        )
+
+        def work(run: slice) -> None:
+            centre(surveyor, points, blocks[run], centres[run], new_sample(width), norm)
+
+        crew.by_rows(work, len(blocks), 1000 + 30 * width)
     return nodes, blocks, centres, points
 
 

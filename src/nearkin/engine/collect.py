@@ -183,10 +183,8 @@ def offer(
         if not is_weighted(request) and (request.mode == COUNT or lists.log[0] < 0):
             slot.found, live = slot.found + count_bits(sure), live ^ sure
         elif is_weighted(request) and collector.store.by_column != 0:  # The places are in a row.
-            first = fold_min(places)
-            weights = load(request.offsets, first + 1, places) - load(
-                request.offsets, first, places
-            )
+            sums, first = request.offsets, fold_min(places)
+            weights = load(sums, first + 1, places) - load(sums, first, places)
             slot.found, live = slot.found + fold_sum(where_bits(sure, weights, 0)), live ^ sure
     if collector.store.by_column == 0:  # The tree's two limits are one and the same.
         append(lists.uppers, (number, waiting), key_of(uppers), live)
@@ -214,13 +212,12 @@ def tighten(collector: Collector, number: int, insist: bool) -> None:
     slot, uppers = lists.slots[number], lists.uppers[number] if has_uppers else lists.lowers[number]
     if collector.request.mode != NEAREST:
         return
+    patience = 1 if insist else max(k, slot.ranked) // _PATIENCE + 4
     if k <= RUNGS:
         key = climb(lists.ladders[number], k, uppers, slot.ranked, slot.waiting)
         slot.ranked = slot.waiting
         _lower_bound_to(collector, number, key)
-    elif slot.waiting >= max(
-        k, slot.ranked + (1 if insist else max(k, slot.ranked) // _PATIENCE + 4)
-    ):
+    elif slot.waiting >= max(k, slot.ranked + patience):
         _lower_bound_to(collector, number, select(k, uppers, slot.waiting))
         sift(lists, number, NO_KEY, has_uppers)
 

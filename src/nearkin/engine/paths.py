@@ -285,6 +285,7 @@ class ScanPath(Path):
         return spans(count, size, HEIGHT if size > HEIGHT else 1)
 
     def _slots(self, queries: int, wanted: int) -> int:
+        """Round numbers, so that calls of about one size share their scratch space."""
         return -(-queries // GROUP) * GROUP if queries > HEIGHT else queries
 
     _new_scratch = staticmethod(new_probes)

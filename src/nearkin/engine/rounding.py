@@ -1,6 +1,6 @@
 """Rounding a group of rows to bytes.
 
-For the Euclidean filter each row has a scale of its own. Manhattan and Chebyshev compare bytes
+For the Euclidean filter each row has a step of its own. Manhattan and Chebyshev compare bytes
 directly, so a block has one grid, and what lies beyond it is cut off. Hamming needs only symbols.
 """
 
@@ -10,12 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.engine.distance import (
-    CHEBYSHEV,
-    EUCLIDEAN,
-    HAMMING,
-    MANHATTAN,
-)
+from nearkin.engine.distance import CHEBYSHEV, EUCLIDEAN, HAMMING, MANHATTAN
 from nearkin.engine.jit import Fixed, choice, inline
 from nearkin.engine.offsets import GROUP, SYMBOLS, Offsets, largest, mix
 from nearkin.engine.simd.emit import Lanes
@@ -77,8 +72,8 @@ class Target(NamedTuple):
 @inline
 def _store_word(target: Target, word: int, numbers: Lanes) -> None:
     """Write the low bytes of four columns."""
-    shifted = (numbers & 255) << (lane_numbers(_WORD) >> 4 << 3)
-    store(target.codes, (word, target.first), fold_sum(shifted, GROUP))
+    columns = lane_numbers(_WORD) / GROUP
+    store(target.codes, (word, target.first), fold_sum((numbers & 255) << columns * 8, GROUP))
 
 
 @inline
@@ -155,9 +150,8 @@ def _to_symbols(coding: int, offsets: Offsets, width: int, mixes: bool, target: 
         for j in range(min(each, width - word * each)):
             symbols = cast(load(offsets, (word * each + j) * GROUP, GROUP), np.int32)
             shared = where(symbols > most, shared + 1, shared)
-            codes = codes | (
-                minimum(symbols, 1) << j if coding == BITS else (symbols & 255) << 8 * j
-            )
+            own = minimum(symbols, 1) if coding == BITS else symbols & 255
+            codes = codes | own << j * (32 // each)
         store(target.codes, (word, target.first), codes)
     none = cast(zeros, np.float32)
     return Rounded(none, none, cast(shared, np.float32)), zeros

@@ -6,8 +6,10 @@ from typing import Any
 
 from nearkin.engine.shortlists import Shortlists, list_length, new_shortlists
 
-_MOST_KEPT = 1 << 16
+_MOST_KEPT = 1 << 15
 """Space for more waiting rows and query values than this is made afresh each time."""
+_SHARED_SLOTS = 4
+"""What the slots share, such as the bench, takes as much room as so many of them."""
 
 Scratch = tuple[Shortlists, Any]
 """The collector's part, and the path's."""
@@ -39,5 +41,5 @@ def shelf_for(
     """Where `new(slots, width)` makes the path's part for kernels of these `kinds`."""
     return Shelf(
         lambda: (new_shortlists(slots, wanted), new(slots, width)),
-        keeps=slots * (list_length(wanted) + width) <= _MOST_KEPT,
+        keeps=(slots + _SHARED_SLOTS) * (list_length(wanted) + width) <= _MOST_KEPT,
     )

@@ -88,12 +88,8 @@ def _preview(visit: Visit, strip: Strip, i: int) -> None:
         wins = scores < least
         least, error = where(wins, scores, least), where(wins, rows.error, error)
         norm, size = where(wins, rows.norm, norm), where(wins, rows.size, size)
-    preview(
-        visit.collector,
-        probe.slot,
-        _limits(visit, least, Rounded(error, norm, size), probe)[1],
-        PANEL,
-    )
+    uppers = _limits(visit, least, Rounded(error, norm, size), probe)[1]
+    preview(visit.collector, probe.slot, uppers, PANEL)
 
 
 @inline
@@ -105,9 +101,8 @@ def offer_hits(visit: Visit, at: int) -> None:
         count = min(probe.hits - first, GROUP)
         places = load_first(probes.places, (at, first), GROUP, count)
         rows = Rounded(gather(facts[0], places), gather(facts[1], places), gather(facts[2], places))
-        lowers, uppers = _limits(
-            visit, load_first(probes.scores, (at, first), GROUP, count), rows, probe
-        )
+        scores = load_first(probes.scores, (at, first), GROUP, count)
+        lowers, uppers = _limits(visit, scores, rows, probe)
         live = bits(lowers <= collector.lists.bounds[probe.slot]) & ((1 << count) - 1)
         offer(collector, probe.slot, lowers, uppers, places, live)
         if is_full(collector.lists, probe.slot):

@@ -4,22 +4,11 @@ import math
 from typing import Any
 
 from nearkin.engine.blocks import Blocks
-from nearkin.engine.collect import (
-    Collector,
-    begin,
-    refuses,
-    tighten,
-    twins_needed,
-)
+from nearkin.engine.collect import Collector, begin, refuses, tighten, twins_needed
 from nearkin.engine.distance import box_level
 from nearkin.engine.jit import inline, kernel
 from nearkin.engine.nodes import leaf_of, put, span
-from nearkin.engine.probes import (
-    STRIP,
-    Probes,
-    Visit,
-    make_probes,
-)
+from nearkin.engine.probes import STRIP, Probes, Visit, make_probes
 from nearkin.engine.request import Ints
 from nearkin.engine.settle import settle
 from nearkin.engine.simd.memory import is_set
