@@ -16,7 +16,8 @@ linux = pytest.mark.skipif(sys.platform != "linux", reason="needs an enforced me
 
 def traced(job):
     """The result of a job, the bytes that it keeps, and the most that it held at once."""
-    job()  # Compiling is not the job's memory.
+    job()  # Compiling is not the job's memory,
+    job()  # nor is the scratch space that all small jobs share once their kernel is loaded.
     tracemalloc.start()
     try:
         result = job()

@@ -43,9 +43,7 @@ class Lane:
         self._path, self._code, self.k, wanted = path, code, k, k or USUAL_HITS
         self._metric = None if path.metric.form == COSINE else path.metric
         self.most = int(INLINE_NANOSECONDS / path.nanoseconds(path.shape, wanted))
-        while not (shelf := path.shelf(self.most or 1, wanted)).keeps and self.most > 1:
-            self.most //= 2
-        self._shelf = shelf
+        self._shelf = path.shelf(self.most or 1, wanted, is_small=self.most > 0)
 
     def _run(self, request: tuple[Any, ...], queries: Floats) -> bool:
         """Compiled code reads named tuples by position, and plain ones are quicker to make."""

@@ -17,7 +17,6 @@ from nearkin.engine.grow import TUNED, Plot, fit_boxes, grow
 from nearkin.engine.jit import kernel
 from nearkin.engine.memory import aligned
 from nearkin.engine.nodes import in_tree_order
-from nearkin.engine.offsets import GROUP
 from nearkin.engine.probes import new_probes
 from nearkin.engine.request import (
     BY_COLUMN,
@@ -93,9 +92,9 @@ class Path(ABC):
     @abstractmethod
     def _slots(self, queries: int, wanted: int) -> int: ...
 
-    def shelf(self, queries: int, wanted: int) -> Shelf:
+    def shelf(self, queries: int, wanted: int, is_small: bool = False) -> Shelf:
         slots = self._slots(queries, wanted)
-        return shelf_for(self._new_scratch, self.kinds, self.shape.width, slots, wanted)
+        return shelf_for(self._new_scratch, self.kinds, self.shape.width, slots, wanted, is_small)
 
     def loaded_kernel(self) -> Callable[..., int] | None:
         code: Callable[..., int] | None = self._search.known(self.kinds)
@@ -285,7 +284,6 @@ class ScanPath(Path):
         return spans(count, size, HEIGHT if size > HEIGHT else 1)
 
     def _slots(self, queries: int, wanted: int) -> int:
-        """Round numbers, so that calls of about one size share their scratch space."""
-        return -(-queries // GROUP) * GROUP if queries > HEIGHT else queries
+        return queries
 
     _new_scratch = staticmethod(new_probes)

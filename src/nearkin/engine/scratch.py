@@ -6,10 +6,8 @@ from typing import Any
 
 from nearkin.engine.shortlists import Shortlists, list_length, new_shortlists
 
-_MOST_KEPT = 1 << 15
+_MOST_KEPT = 1 << 14
 """Space for more waiting rows and query values than this is made afresh each time."""
-_SHARED_SLOTS = 4
-"""What the slots share, such as the bench, takes as much room as so many of them."""
 
 Scratch = tuple[Shortlists, Any]
 """The collector's part, and the path's."""
@@ -19,7 +17,7 @@ class Shelf:
     """Scratch space of one kind. Each call takes its own, so threads need no lock."""
 
     def __init__(self, make: Callable[[], Scratch], keeps: bool) -> None:
-        self._make, self.keeps = make, keeps
+        self._make = make
         self._spare: list[Scratch] = []
         self.put_back: Callable[[Scratch], None] = self._spare.append if keeps else lambda _: None
 
@@ -37,9 +35,13 @@ def shelf_for(
     width: int,
     slots: int,
     wanted: int,
+    is_small: bool,
 ) -> Shelf:
-    """Where `new(slots, width)` makes the path's part for kernels of these `kinds`."""
+    """Where `new(slots, width)` makes the path's part for kernels of these `kinds`.
+
+    A job that `is_small` in time cannot need much space, and would notice its making the most.
+    """
     return Shelf(
         lambda: (new_shortlists(slots, wanted), new(slots, width)),
-        keeps=(slots + _SHARED_SLOTS) * (list_length(wanted) + width) <= _MOST_KEPT,
+        keeps=is_small or slots * (list_length(wanted) + width) <= _MOST_KEPT,
     )
