@@ -12,6 +12,7 @@ PAUSE = 0.05  # Seconds for the last library's threads to stop spinning.
 RUNS = 3  # Of every close contender, unless they would take more than LONG seconds in all.
 LONG = 3.0
 SHORT = 0.1  # Quick work is repeated until it has had this many seconds.
+ROUNDS = 4
 FINALISTS = 3  # So many peers are run again for each measure,
 CLOSE = 1.3  # unless they were this far behind.
 NOISE = 0.01  # A trial shorter than this many seconds drops nobody.
@@ -200,6 +201,12 @@ def best_times(entrant: Entrant, *earlier: Times) -> Times:
         spent += build + first
         del built
     return Times(*map(min, zip(*runs, strict=True)))
+
+
+def best_in_turn(*entrants: Entrant) -> list[Times]:
+    """The best times of each over a few rounds, so that a slow spell does not fall on one alone."""
+    rounds = [[best_times(entrant) for entrant in entrants] for _ in range(ROUNDS)]
+    return [Times(*map(min, zip(*runs, strict=True))) for runs in zip(*rounds, strict=True)]
 
 
 def _clock(work: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:

@@ -76,7 +76,7 @@ def peak(instruction: Instruction) -> float:
     spin = ctypes.CFUNCTYPE(None)(engine.get_function_address("spin"))
     with ThreadPoolExecutor(THREADS) as pool:
         entrant = Entrant("loop", lambda *_: list(pool.map(lambda _: spin(), range(THREADS))))
-        seconds = harness.best_times(entrant).query
+        seconds = harness.best_in_turn(entrant)[0].query
     return THREADS * ROUNDS * SUMS * instruction.width / seconds
 
 
@@ -89,7 +89,7 @@ def measure() -> str:
     for row in rows.pick(SCANS):
         limit = max(limit, peak(instruction))  # A shared machine's speed drifts.
         search = row.make.search()
-        seconds = harness.best_times(search.ours()).query
+        seconds = harness.best_in_turn(search.ours())[0].query
         scans.append((row.name, seconds, search.points.size * len(search.queries) / seconds))
     lines = [
         (f"`{name}`", duration(seconds), f"{rate / 1e9:,.0f}", f"**{rate / limit:.0%}**")

@@ -8,7 +8,7 @@ def measure() -> str:
     lines = []
     for row in rows.pick(["core"]):
         search = row.make.search()
-        two, one = (harness.best_times(search.ours(n_jobs=threads)) for threads in (2, 1))
+        two, one = harness.best_in_turn(search.ours(n_jobs=2), search.ours(n_jobs=1))
         cells = [f"`{row.name}`"]
         for alone, together in zip(one, two, strict=True):
             cells += [duration(alone), duration(together), f"**{alone / together:.2f}x**"]
