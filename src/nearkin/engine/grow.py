@@ -199,12 +199,18 @@ def grow(plot: Plot, count: int, crew: Crew) -> Nodes:
 def _fit_leaves(columns: NDArray[Any], nodes: Nodes, boxes: NDArray[Any]) -> None:
     for at in range(len(nodes)):
         start, stop = span(nodes[at])
-        for j in range(len(columns) if nodes[at].axis < 0 else 0):
+        if nodes[at].axis >= 0:
+            continue
+        is_point = True
+        for j in range(len(columns)):
             boxes[at, 0, j], boxes[at, 1, j] = extent(columns[j], start, stop)
+            is_point &= boxes[at, 0, j] == boxes[at, 1, j]
+        if is_point:  # Twins that were too few to need a cut.
+            nodes[at].axis = TWINS
 
 
 def fit_boxes(columns: NDArray[Any], nodes: Nodes, crew: Crew) -> NDArray[Any]:
-    """Each node's least and greatest value in every column, for a tuned tree."""
+    """Each node's least and greatest value in every column. It also marks small leaves of twins."""
     boxes = np.empty((len(nodes), 2, len(columns)), columns.dtype)
     fit = _fit_leaves.given(columns.dtype)
     crew.by_rows(lambda run: fit(columns, nodes[run], boxes[run]), len(nodes), 8.0 * len(columns))
