@@ -130,8 +130,8 @@ def test_a_column_of_text_is_fitted_and_scored_as_its_list(column):
     assert model.score(X, column(y)) == np.mean(plain.predict(X) == y)
     with pytest.raises(ValueError, match=r"\[200, 199\]"):
         model.fit(X, column(y[1:]))
-    with pytest.raises(ValueError, match="string and number"):
-        plain.score(X, np.zeros(200, int))
+    with pytest.raises(ValueError, match=r"\[199, 200\]"):
+        plain.score(X, column(y[1:]))
 
 
 def test_nullable_labels_in_several_columns():
