@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import nearkin
+from nearkin.engine import plan
 from nearkin.engine.threads import tapering
 from tests.index import hard_data as data
 
@@ -44,6 +45,20 @@ def test_a_tree_is_built_once_enough_queries_have_come(rng):
     later = index.query(np.tile(points, (5, 1)), k=2)
     assert index.algorithm == "kd_tree"
     assert np.array_equal(first.indices, later.indices[:3])
+
+
+def test_a_small_first_query_may_come_while_a_large_one_builds(rng, monkeypatch):
+    points, answers = thin(rng, 3000, 6), []
+    index, build = nearkin.Index(points), plan.Planner._new_tree
+
+    def interrupted(planner, rows):  # As another thread would, before any path is held.
+        monkeypatch.undo()
+        answers.append(index.query(points[7]))
+        return build(planner, rows)
+
+    monkeypatch.setattr(plan.Planner, "_new_tree", interrupted)
+    assert index.query(points).indices.ravel().tolist() == list(range(3000))
+    assert [answer.indices.tolist() for answer in answers] == [[[7]]]
 
 
 @given(st.integers(0, 5000), st.integers(1, 300), st.integers(1, 300), st.integers(1, 16))

@@ -198,7 +198,8 @@ class Planner:
 
     def _try(self, tree: TreePath, queries: Floats, wanted: int, guess: float = 0.0) -> float:
         """The nodes that a query visits: counted on a few, unless the job is too small for that."""
-        if self._asked * self._shape.sweep(wanted, self.size) < _LEAST_TRIED:
+        # A `lane` brings no queries, though another thread may have made `_asked` large.
+        if not len(queries) or self._asked * self._shape.sweep(wanted, self.size) < _LEAST_TRIED:
             return guess
         trial = queries[sample_of(len(queries), min(8 + self._asked // 500, _MOST_TRIED))]
         visits = tree.visits(trial, min(wanted, self.size)) / len(trial)
