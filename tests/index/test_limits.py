@@ -30,7 +30,7 @@ def judge(metric, sums, facts, probes, bounds, radius, out):
     """For each row: its limits, and by how much it would pass if it lay right at the bound."""
     rows = Rounded(load(facts[0], 0, GROUP), load(facts[1], 0, GROUP), load(facts[2], 0, GROUP))
     scores = score(metric.filter, load(sums, 0, GROUP), rows, probes[0])
-    low, high = limits(metric.filter, scores, rows, probes[0])
+    low, high = limits(metric.filter, scores, rows, probes[0], 1.0)
     store(out[0], 0, low)
     store(out[1], 0, high)
     for row in range(GROUP):

@@ -8,25 +8,47 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.engine.cuts import share_out
+from nearkin.engine.cuts import Cuts, plan_cuts, share_out
 from nearkin.engine.distance import EUCLIDEAN, HAMMING, MANHATTAN, Floats, Metric
-from nearkin.engine.glance import Sample, best_grid, is_spiky, locate, new_sample, surveyor_of
+from nearkin.engine.glance import (
+    Sample,
+    best_grid,
+    core_of,
+    is_spiky,
+    locate,
+    new_sample,
+    surveyor_of,
+)
 from nearkin.engine.jit import Fixed, inline, kernel
 from nearkin.engine.memory import aligned
 from nearkin.engine.nodes import Nodes, join_boxes, span
 from nearkin.engine.offsets import GROUP, Offsets, Origin, new_offsets, offsets_of, padded_width
 from nearkin.engine.request import Store, sample_of, take
-from nearkin.engine.rounding import BITS, LEVELS, OFFSET, TINY, Rounded, Target, encode
+from nearkin.engine.rounding import (
+    BITS,
+    FINE,
+    LEVELS,
+    OFFSET,
+    TINY,
+    Rounded,
+    Target,
+    encode,
+    words_for,
+)
 from nearkin.engine.simd.lanes import fold_max, lane_numbers, maximum, splat, where
 from nearkin.engine.simd.memory import store_first
 from nearkin.engine.simd.tile import PANEL, ROW_OFFSET
 from nearkin.engine.threads import Crew
 
-_PLACES = [(name, "i4") for name in ("start", "stop")]
+_PLACES = [(name, "i4") for name in ("start", "stop", "origin")]
 _BLOCK = np.dtype(
-    [("unit", "f8"), ("radius", "f8"), *_PLACES, ("twins", "?"), ("mixes", "?")], align=True
+    [("unit", "f8"), ("radius", "f8"), ("core", "f8"), *_PLACES, ("twins", "?"), ("mixes", "?")],
+    align=True,
 )
-_FEWEST_MIXED = 16
+_FEWEST_MIXED, _FEWEST_FINE = 16, 1024
+"""Columns."""
+_SHARED = 0.25
+"""A centre may move by the root of this, relative to its block's `core`."""
 
 
 class Blocks(NamedTuple):
@@ -72,13 +94,14 @@ def _centre(
             block.unit = best_grid(sample, block.unit)
         elif norm == EUCLIDEAN and len(sample.centre) >= _FEWEST_MIXED:
             block.mixes = is_spiky(sample)
+        block.core = core_of(sample)
         for j in range(len(sample.centre)):
             centres[number, j] = sample.centre[j]
 
 
 @inline
-def origin_of(scan: Blocks, number: int) -> Origin:
-    return Origin(scan.centres[number], scan.blocks[number].unit, scan.blocks[number].mixes)
+def origin_of(scan: Blocks, block: Any) -> Origin:
+    return Origin(scan.centres[block.origin], block.unit, block.mixes)
 
 
 @kernel
@@ -87,7 +110,10 @@ def _pack(scan: Blocks, metric: Metric, points: Store, share: _Share) -> None:
     offset, width = ROW_OFFSET if metric.filter == EUCLIDEAN else OFFSET, len(metric.stretch)
     for own in range(len(share.radii)):
         start, stop = span(scan.blocks[share.first + own])
-        origin, longest = origin_of(scan, share.first + own), splat(np.float32(0.0), GROUP)
+        origin, longest = (
+            origin_of(scan, scan.blocks[share.first + own]),
+            splat(np.float32(0.0), GROUP),
+        )
         for place in range(max(start, share.start), min(stop, share.stop), GROUP):
             count = min(stop - place, GROUP)
             offsets_of(metric, points, place, count, origin, share.offsets, share.boxes[own])
@@ -109,15 +135,36 @@ def _empty_boxes(count: int, width: int) -> Floats:
     return boxes
 
 
-def _lay_out(points: Store, metric: Metric, crew: Crew) -> tuple[Nodes, Any, Floats, Store]:
-    """The cuts, the blocks, their centres, and the store with its places filled in."""
-    surveyor = surveyor_of(metric)
-    (nodes, twins), rows, stops = share_out(points, surveyor, crew)
+def _share_origin(blocks: Any, centres: Floats, metric: Metric) -> None:
+    """Blocks with about the same centre share one, about which a query is rounded only once."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        common = (blocks["stop"] - blocks["start"]) @ centres / blocks["stop"][-1]
+        apart = np.square((centres - common) * metric.stretch).sum(axis=1)
+        near = np.flatnonzero(apart < _SHARED * blocks["core"])
+    if len(near) > 1:
+        centres[near[0]] = common
+        for field in "origin", "unit", "mixes":
+            blocks[field][near] = blocks[field][near[0]]
+
+
+def _coding_for(points: Store, metric: Metric, closeness: float) -> Fixed:
+    if metric.filter == HAMMING and np.isin(take(points, sample_of(points.size)), (0, 1)).all():
+        return BITS
+    if metric.filter == EUCLIDEAN and len(metric.stretch) >= _FEWEST_FINE:
+        # The more alike the distances, the more rows bytes leave in doubt. This is a fit to that.
+        is_crowded = 3 * math.log(points.size / 25) * (1 - closeness) < 1
+        return FINE if is_crowded else EUCLIDEAN
+    return metric.filter
+
+
+def _lay_out(points: Store, metric: Metric, cuts: Cuts, crew: Crew) -> tuple[Any, Floats, Store]:
+    """The blocks, their centres, and the store with its places filled in."""
+    surveyor, (rows, stops) = surveyor_of(metric), share_out(points, cuts, crew)
     points, width = points._replace(rows=rows), points.values.shape[1]
     blocks = np.zeros(len(stops), _BLOCK)
     blocks["stop"], blocks["unit"] = stops, 1.0
     if len(blocks) > 1:
-        blocks["start"][1:], blocks["twins"] = (stops[:-1] + PANEL - 1) & -PANEL, twins >= 0
+        blocks["start"][1:], blocks["twins"] = (stops[:-1] + PANEL - 1) & -PANEL, cuts.twins >= 0
     centres = np.zeros((len(blocks), width))
     if metric.filter != HAMMING:
         centre, norm = _centre.given(points.values.dtype, metric.periodic), int(metric.filter)
@@ -126,7 +173,10 @@ def _lay_out(points: Store, metric: Metric, crew: Crew) -> tuple[Nodes, Any, Flo
             centre(surveyor, points, blocks[run], centres[run], new_sample(width), norm)
 
         crew.by_rows(work, len(blocks), 1000 + 30 * width)
-    return nodes, blocks, centres, points
+    blocks["origin"] = np.arange(len(blocks))
+    if metric.filter == EUCLIDEAN and len(blocks) > 1:
+        _share_origin(blocks, centres, metric)
+    return blocks, centres, points
 
 
 def _wrap(scan: Blocks) -> None:
@@ -140,17 +190,18 @@ def _wrap(scan: Blocks) -> None:
 
 def build_blocks(points: Store, metric: Metric, crew: Crew) -> tuple[Blocks, Store]:
     """The blocks for a row-major store, and that store with its places filled in."""
-    nodes, blocks, centres, points = _lay_out(points, metric, crew)
-    (count, width), panels = points.values.shape, len(points.rows) // PANEL
-    is_binary = metric.filter == HAMMING and np.isin(take(points, sample_of(count)), (0, 1)).all()
+    cuts, closeness = plan_cuts(points, surveyor_of(metric))
+    nodes, (blocks, centres, points) = cuts.nodes, _lay_out(points, metric, cuts, crew)
+    width, panels = points.values.shape[1], len(points.rows) // PANEL
+    coding = _coding_for(points, metric, closeness)
     scan = Blocks(
-        BITS if is_binary else metric.filter,
+        coding,
         nodes,
         np.empty((len(nodes), 2, padded_width(width))),
         blocks,
         centres,
         _empty_boxes(len(blocks), width),
-        aligned((panels, -(-width // (32 if is_binary else 4)), PANEL), np.int32),
+        aligned((panels, words_for(coding, width), PANEL), np.int32),
         aligned((len(Rounded._fields), panels * PANEL), np.float32),
         min(LEVELS, math.isqrt((2**31 - 1) // width)) if metric.filter == EUCLIDEAN else LEVELS,
     )

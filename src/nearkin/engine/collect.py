@@ -13,7 +13,17 @@ from numpy.typing import NDArray
 
 from nearkin.engine.distance import MARGIN, WIDTH, Metric, cover, level_at
 from nearkin.engine.jit import inline
-from nearkin.engine.request import COUNT, LIST, NEAREST, PAIRS, WITHIN, Ints, Request, Store
+from nearkin.engine.request import (
+    COUNT,
+    LIST,
+    NEAREST,
+    PAIRS,
+    WITHIN,
+    Allowed,
+    Ints,
+    Request,
+    Store,
+)
 from nearkin.engine.shortlists import (
     INFINITE_KEY,
     RUNGS,
@@ -87,8 +97,8 @@ def begin(collector: Collector, number: int, query: int) -> None:
     slot.radius = request.radii[query if len(request.radii) > 1 else 0]
     lists.bounds[number] = bound_at(metric, slot.radius) if slot.radius < math.inf else math.inf
     if request.mode >= COUNT:
-        inside = min(level_at(metric, slot.radius, metric.over), metric.ceiling)
-        slot.sure = inside * (1.0 - MARGIN) - metric.floor
+        inside = min(level_at(metric, slot.radius, metric.over), metric.ceiling, 1e308)
+        lists.sures[number] = inside * (1.0 - MARGIN) - metric.floor
     elif slot.wanted == 0:
         lists.bounds[number] = -1.0
     clear_ladder(lists, number)
@@ -132,6 +142,14 @@ def worth(request: Request, start: int, stop: int) -> int:
 
 
 @inline
+def is_barred(allowed: Allowed, row: int) -> bool:
+    barred = len(allowed.flags) > 0 and not allowed.flags[row]
+    if len(allowed.removed):
+        barred |= (allowed.removed[row] > 0) & (allowed.removed[row] <= allowed.version)
+    return barred
+
+
+@inline
 def screen(collector: Collector, number: int, first: int, places: Lanes, live: int) -> int:
     """Clear the bits of the rows that the query may not have, among places from `first` on."""
     request, allowed, rows = collector.request, collector.request.allowed, collector.store.rows
@@ -149,11 +167,7 @@ def screen(collector: Collector, number: int, first: int, places: Lanes, live: i
     while left:
         lane = lowest_bit(left)
         left &= left - 1
-        row = rows[first + lane]
-        barred = len(allowed.flags) > 0 and not allowed.flags[row]
-        if len(allowed.removed):
-            barred |= (allowed.removed[row] > 0) & (allowed.removed[row] <= allowed.version)
-        live ^= barred << lane
+        live ^= is_barred(allowed, rows[first + lane]) << lane
     return live
 
 
@@ -178,7 +192,7 @@ def offer(
     slot = lists.slots[number]
     keys, waiting = key_of(lowers), slot.waiting
     if request.mode >= COUNT:
-        sure = live & bits(uppers < slot.sure)
+        sure = live & bits(uppers <= lists.sures[number])
         keys = where_bits(~sure, keys, SURE)
         if not is_weighted(request) and (request.mode == COUNT or lists.log[0] < 0):
             slot.found, live = slot.found + count_bits(sure), live ^ sure

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.engine.distance import WIDTH, Floats, Metric, Row, coordinates
+from nearkin.engine.distance import Floats, Metric, are_twins, coordinates
 from nearkin.engine.glance import (
     SURVEYED,
     Rows,
@@ -20,8 +20,6 @@ from nearkin.engine.jit import inline, kernel, subroutine
 from nearkin.engine.nodes import LEAF, NODE, Nodes, put, sort_by_cell
 from nearkin.engine.partition import CHUNK, Marks, mark, move_marked_first
 from nearkin.engine.request import Store, numbered_row, pick
-from nearkin.engine.simd.lanes import bits
-from nearkin.engine.simd.memory import load_first
 from nearkin.engine.simd.tile import PANEL
 from nearkin.engine.threads import Crew
 
@@ -34,8 +32,8 @@ could not tell apart, and where few dimensions are filled, so that boxes rule bl
 """
 DEEPEST = 48
 """At this depth a large block stays whole, so that the build takes a bounded number of passes."""
-_COMMON, _MANY_TWINS = 4, 2000
-"""Twins with so many in a survey, among so many rows, are set apart. Others are left to cuts."""
+_COMMON, _MANY_TWINS, _VERY_COMMON = 4, 2000, 8
+"""Twins with so many in a survey are set apart: among so many rows, or among any number."""
 _FILLED = 0.45
 """If no rows are closer than this, they fill over 20 dimensions, and are best left in one block."""
 _CACHED_BYTES = 1 << 18
@@ -68,24 +66,13 @@ def _new_scratch(size: int) -> _Scratch:
     return _Scratch(rows, spare, np.empty(size + CHUNK), marks, stack)
 
 
-@inline
-def _are_twins(a: Row, b: Row) -> bool:
-    for j in range(0, len(a.values), WIDTH):
-        left = len(a.values) - j
-        own = coordinates(a, load_first(a.values, j, WIDTH, left))
-        same = bits(own == coordinates(b, load_first(b.values, j, WIDTH, left)))
-        if ~same & ((1 << min(left, WIDTH)) - 1):
-            return False
-    return True
-
-
 @subroutine
 def _part(points: Store, scratch: _Scratch, start: int, stop: int, node: Any, twin: int) -> int:
     """Move the rows beyond a node's cut, or else a row's twins, to the end; return their start."""
     rows, values, axis = scratch.rows[start:stop], scratch.values, node.axis
     if twin >= 0:
         for i in range(len(rows)):
-            values[i] = _are_twins(numbered_row(points, rows[i]), numbered_row(points, twin))
+            values[i] = are_twins(numbered_row(points, rows[i]), numbered_row(points, twin))
     else:
         for i in range(len(rows)):
             row = numbered_row(points, rows[i])
@@ -102,25 +89,26 @@ def _plan(metric: Metric, points: Store, rows: Rows, size: int, sample: Sample, 
     """
     node.axis = LEAF
     # The places that pad a block would outweigh very narrow rows.
-    if len(rows) < SURVEYED or size <= _CLUMPED_ROWS * (1 + (len(sample.centre) <= 4)):
+    is_small = size <= _CLUMPED_ROWS * (1 + (len(sample.centre) <= 4))
+    if len(rows) < SURVEYED or (is_small and size < points.size):
         return -1, 1.0
     locate(metric, points, rows, sample)
-    near, commonest, twins = closeness(metric, sample)
-    if twins == SURVEYED or (twins >= _COMMON and size > _MANY_TWINS):
+    near, commonest, twins = closeness(metric, sample, True)
+    if twins >= (_COMMON if size > _MANY_TWINS else _VERY_COMMON):
         return int(rows[pick(commonest, SURVEYED, len(rows))]), 0.0
-    if not near >= _CLUMPED or size > (_THIN_ROWS if near < _THIN else _MOST_ROWS):
+    if (near < _CLUMPED and not is_small) or size > (_THIN_ROWS if near < _THIN else _MOST_ROWS):
         choose_cut(sample, node)
     return -1, near
 
 
 @kernel
 def _cut(metric: Metric, points: Store, cuts: Cuts, scratch: _Scratch, sample: Sample) -> Any:
-    """Write the nodes in preorder. Return their number, and that of the twins found."""
+    """Write the nodes in preorder. Count them and the twins, and give the least closeness."""
     (nodes, twins), stack, sampled = cuts, scratch.stack, len(scratch.rows) - CHUNK
     for i in range(sampled):
         scratch.rows[i] = pick(i, sampled, points.size)
     put(stack[0], 0, sampled, -1, 0)
-    waiting, count, used, is_filled = 1, 0, 0, True
+    waiting, count, used, least = 1, 0, 0, 1.0
     while waiting:
         waiting -= 1
         start, stop, right_of, depth = stack[waiting]
@@ -131,7 +119,7 @@ def _cut(metric: Metric, points: Store, cuts: Cuts, scratch: _Scratch, sample: S
         while depth < DEEPEST:
             size, depth = (stop - start) * points.size // sampled, depth + 1
             twin, near = _plan(metric, points, scratch.rows[start:stop], size, sample, node)
-            is_filled &= near >= _FILLED
+            least = min(least, near)
             if twin >= 0 or node.axis != LEAF:
                 middle = _part(points, scratch, start, stop, node, twin)
             if twin < 0:
@@ -144,9 +132,9 @@ def _cut(metric: Metric, points: Store, cuts: Cuts, scratch: _Scratch, sample: S
         else:
             node.axis, node.start, node.stop = LEAF, count, count + 1
         count += 1
-    if is_filled:
+    if least >= _FILLED:
         nodes[0].axis, nodes[0].skip, nodes[0].start, nodes[0].stop, count = LEAF, 0, 0, 1, 1
-    return count, used
+    return count, used, least
 
 
 @kernel
@@ -178,15 +166,16 @@ def _descend(points: Store, cuts: Cuts, first: int, found: Rows, scratch: _Scrat
                 stop = middle
 
 
-def _plan_cuts(points: Store, metric: Metric) -> Cuts:
+def plan_cuts(points: Store, metric: Metric) -> tuple[Cuts, float]:
+    """The cuts, and the least `closeness` that a glance found: 1 if there are too few rows."""
     size, dtype = min(int(_SAMPLED * math.sqrt(points.size)), points.size), points.values.dtype
     cuts = Cuts(np.empty(2 * size, NODE), np.empty(size, np.int32))
     scratch = _new_scratch(size), new_sample(len(metric.stretch))
-    count, used = _cut.given(dtype, metric.periodic)(metric, points, cuts, *scratch)
+    count, used, near = _cut.given(dtype, metric.periodic)(metric, points, cuts, *scratch)
     nodes, twins = cuts.nodes, cuts.twins[:used]
     nodes.resize(count, refcheck=False)
     if count == 1 and not used:
-        return Cuts(nodes, _NO_TWIN)
+        return Cuts(nodes, _NO_TWIN), near
     # So far each leaf has just the block with its own number, so a descent finds a twin's leaf.
     homes = np.empty(used, np.int32)
     for at, twin in enumerate(twins.tolist()):
@@ -196,16 +185,15 @@ def _plan_cuts(points: Store, metric: Metric) -> Cuts:
     nodes["stop"] = stops = sizes.cumsum()
     nodes["start"] = stops - sizes
     twins = np.concatenate([np.full(len(leaves), -1, np.int32), twins])
-    return Cuts(nodes, twins[owners.argsort(kind="stable")])
+    return Cuts(nodes, twins[owners.argsort(kind="stable")]), near
 
 
-def share_out(points: Store, metric: Metric, crew: Crew) -> tuple[Cuts, Rows, Rows]:
-    """The cuts, the row at each place, and where each block ends; each starts on a panel's edge."""
-    cuts = _plan_cuts(points, metric)
+def share_out(points: Store, cuts: Cuts, crew: Crew) -> tuple[Rows, Rows]:
+    """The row at each place, and where each block ends; each starts on a panel's edge."""
     if (blocks := len(cuts.twins)) == 1:
         rows = np.arange((points.size + PANEL - 1) & -PANEL, dtype=np.int32)
         rows[points.size :] = 0
-        return cuts, rows, np.array([points.size], np.int32)
+        return rows, np.array([points.size], np.int32)
     found = np.empty(points.size, np.int32)
     at_once = max(_CACHED_BYTES // min(points.values[0].nbytes, 512), 16 * blocks)
 
@@ -217,4 +205,4 @@ def share_out(points: Store, metric: Metric, crew: Crew) -> tuple[Cuts, Rows, Ro
     stops = np.zeros(1 << blocks.bit_length(), np.int32)
     rows = np.zeros(points.size + blocks * PANEL, np.int32)
     sort_by_cell.given(rows.dtype)(found, stops, rows, PANEL)
-    return cuts, rows[: stops[-1]], stops[:blocks]
+    return rows[: stops[-1]], stops[:blocks]

@@ -139,6 +139,15 @@ gap_to_interval = choice(
 
 
 @inline
+def gap_to_box(
+    metric: Metric, period: Lanes, low: Lanes, high: Lanes, at: Lanes, far: bool
+) -> Lanes:
+    if far:
+        return maximum(at - low, high - at)
+    return gap_to_interval(metric.periodic, period, low, high, at)
+
+
+@inline
 def box_level(metric: Metric, boxes: NDArray[Any], box: int, query: Floats, far: bool) -> float:
     """The least filter value of any point in a box or, if `far`, at least the greatest."""
     total = splat(0.0, WIDTH)
@@ -147,11 +156,7 @@ def box_level(metric: Metric, boxes: NDArray[Any], box: int, query: Floats, far:
         low = cast(load_first(boxes, (box, 0, j), WIDTH, left), np.float64)
         high = cast(load_first(boxes, (box, 1, j), WIDTH, left), np.float64)
         at = load_first(query, j, WIDTH, left)
-        if far:
-            gap = maximum(at - low, high - at)
-        else:
-            period = load_first(metric.periods, j, WIDTH, left)
-            gap = gap_to_interval(metric.periodic, period, low, high, at)
+        gap = gap_to_box(metric, load_first(metric.periods, j, WIDTH, left), low, high, at, far)
         total = accumulate(metric.filter, total, gap * load_first(metric.stretch, j, WIDTH, left))
     return float(fold(metric.filter, total))
 
@@ -159,6 +164,17 @@ def box_level(metric: Metric, boxes: NDArray[Any], box: int, query: Floats, far:
 @inline
 def coordinates(row: Row, values: Lanes) -> Lanes:
     return (cast(values, np.float64) - row.shift) * row.gain
+
+
+@inline
+def are_twins(a: Row, b: Row) -> bool:
+    for j in range(0, len(a.values), WIDTH):
+        left = len(a.values) - j
+        own = coordinates(a, load_first(a.values, j, WIDTH, left))
+        same = bits(own == coordinates(b, load_first(b.values, j, WIDTH, left)))
+        if ~same & ((1 << min(left, WIDTH)) - 1):
+            return False
+    return True
 
 
 @inline

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from nearkin.engine.distance import EUCLIDEAN, WIDTH, Floats, Metric, coordinates
 from nearkin.engine.jit import inline, kernel, subroutine
-from nearkin.engine.offsets import folded, padded_width
+from nearkin.engine.offsets import folded, offsets_from, padded_width
 from nearkin.engine.power import ROUNDER
 from nearkin.engine.request import Store, numbered_row, pick, sample_of
 from nearkin.engine.rounding import LEVELS
@@ -94,9 +94,7 @@ def locate(metric: Metric, points: Store, rows: Rows, sample: Sample) -> float:
     for i in range(SURVEYED):
         top = splat(0.0, WIDTH)
         for j in range(0, width, WIDTH):
-            values = folded(metric, load(sample.values, (i, j), WIDTH), j)
-            gaps = values - load_first(sample.centre, j, WIDTH, width - j)
-            offsets = gaps * load_first(metric.stretch, j, WIDTH, width - j)
+            offsets = offsets_from(metric, sample.centre, load(sample.values, (i, j), WIDTH), j)
             store(sample.offsets, (i, j), offsets)
             top = maximum(top, absolute(offsets))
         tops[i] = sample.figures[1, i] = fold_max(top)
@@ -158,8 +156,22 @@ def is_spiky(sample: Sample) -> bool:
 
 
 @inline
-def closeness(metric: Metric, sample: Sample) -> tuple[float, int, int]:
-    """How near some rows lie to another, relative to the sample's width.
+def core_of(sample: Sample) -> float:
+    """A squared length that few of the sample's offsets fall short of."""
+    squares = sample.figures[0]
+    for i in range(SURVEYED):
+        total = splat(0.0, WIDTH)
+        for j in range(0, sample.offsets.shape[1], WIDTH):
+            offsets = load(sample.offsets, (i, j), WIDTH)
+            total = muladd(offsets, offsets, total)
+        squares[i] = fold_sum(total)
+    _put_in_order(squares)
+    return float(squares[_NEAR])
+
+
+@inline
+def closeness(metric: Metric, sample: Sample, with_twins: bool) -> tuple[float, int, int]:
+    """How near some rows lie to another, relative to the sample's width: 0 if it has none.
 
     Then the row with the most twins, and their number.
     """
@@ -185,7 +197,10 @@ def closeness(metric: Metric, sample: Sample) -> tuple[float, int, int]:
             commonest, most = i, twins
     _put_in_order(nearest)
     _put_in_order(far)
-    return nearest[_NEAR] / far[SURVEYED // 2], commonest, most
+    rank, width = _NEAR, far[SURVEYED // 2]
+    while not with_twins and rank < SURVEYED - 1 and nearest[rank - _NEAR] == 0.0:
+        rank += 1
+    return nearest[rank] / width if 0.0 < width < math.inf else 0.0, commonest, most
 
 
 @inline
@@ -215,11 +230,7 @@ def choose_cut(sample: Sample, node: Any) -> None:
 @kernel
 def _closeness_apart(metric: Metric, points: Store, rows: Rows, sample: Sample) -> float:
     locate(metric, points, rows, sample)
-    closeness(metric, sample)
-    nearest, far, twins = sample.figures[0], sample.figures[1], 0
-    while twins < SURVEYED - 1 - _NEAR and nearest[twins] == 0.0:
-        twins += 1
-    return float(nearest[twins + _NEAR] / far[SURVEYED // 2]) if far[SURVEYED // 2] else 0.0
+    return closeness(metric, sample, False)[0]
 
 
 def surveyor_of(metric: Metric) -> Metric:

@@ -30,22 +30,29 @@ score = choice(
 )
 
 
-def _euclidean_limits(norm: int, scores: Lanes, rows: Rounded, query: Any) -> tuple[Lanes, Lanes]:
+def _euclidean_limits(
+    norm: int, scores: Lanes, rows: Rounded, query: Any, caution: float
+) -> tuple[Lanes, Lanes]:
     low = scores + query.norm  # The norms are low by ETA, and must now be high by as much.
     high = maximum(muladd(rows.norm + query.norm, 3.0 * ETA, low), 0.0)
     doubt = rows.error * muladd(sqrt(minimum(high, query.norm)), 2.0, query.error)
     doubt = muladd(muladd(sqrt(minimum(high, rows.norm)), 2.0, rows.error), query.error, doubt)
-    return maximum(low - doubt, 0.0), high + doubt
+    return maximum(low - doubt, 0.0), muladd(doubt, caution, high)
 
 
-def _other_limits(norm: int, scores: Lanes, rows: Rounded, query: Any) -> tuple[Lanes, Lanes]:
+def _other_limits(
+    norm: int, scores: Lanes, rows: Rounded, query: Any, caution: float
+) -> tuple[Lanes, Lanes]:
     low, doubt = scores + query.norm, rows.error + query.error
     unknown = minimum(rows.size, query.size) * 2.0 if norm == MANHATTAN else rows.size + query.size
-    return maximum(low * (1.0 - ETA) - doubt, 0.0), (low + unknown + doubt) * (1.0 + ETA)
+    return maximum(low * (1.0 - ETA) - doubt, 0.0), (low + unknown + doubt * caution) * (1.0 + ETA)
 
 
 limits = _by_filter(_euclidean_limits, _other_limits)
-"""A lower and an upper limit on the filter values of rows with these scores."""
+"""A lower and an upper limit on the filter values of rows with these scores.
+
+With a `caution` below 1, the upper one has only that share of its room for rounding, and may fail.
+"""
 
 
 def _euclidean_aim(norm: int, bound: float, query: Any, radius: float) -> None:

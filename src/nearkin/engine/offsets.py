@@ -68,6 +68,17 @@ def folded(metric: Metric, values: Lanes, j: int) -> Lanes:
 
 
 @inline
+def offsets_from(metric: Metric, centre: Floats, values: Lanes, j: int) -> Lanes:
+    """The stretched offsets of coordinates from column j on.
+
+    A stretch of 0 never meets an infinite gap: weighted rows are held below 1e300.
+    """
+    left = len(centre) - j
+    gaps = folded(metric, values, j) - load_first(centre, j, WIDTH, left)
+    return gaps * load_first(metric.stretch, j, WIDTH, left)
+
+
+@inline
 def _symbols(values: Lanes) -> Lanes:
     values = values + 0.0  # The sum turns -0.0 into 0.0.
     is_own = minimum(maximum(values, 0.0), SYMBOLS - 1) + ROUNDER - ROUNDER == values
@@ -85,16 +96,13 @@ def _gather(
         prefetch(points.values, (points.rows[ahead + i], 0))
         prefetch(points.frames, (points.rows[ahead + i] if len(points.frames) else 0, 0))
     for j in range(0, width, WIDTH):
-        centre = load_first(origin.centre, j, WIDTH, width - j)
-        stretch = load_first(metric.stretch, j, WIDTH, width - j)
         low, high = splat(math.inf, WIDTH), splat(-math.inf, WIDTH)
         for i in range(count):
             prefetch(points.values, (points.rows[ahead + i], min(j + WIDTH, width) - 1))
             row = numbered_row(points, points.rows[first + i])
             values = coordinates(row, load_first(row.values, j, WIDTH, width - j))
             low, high = minimum(low, values), maximum(high, values)
-            # A stretch of 0 never meets an infinite gap: weighted rows are held below 1e300.
-            values = (folded(metric, values, j) - centre) * stretch * origin.unit
+            values = offsets_from(metric, origin.centre, values, j) * origin.unit
             values = _symbols(values) if metric.filter == HAMMING else values
             store(out, j * GROUP + i * WIDTH, cast(values, np.float32))
         if len(box):

@@ -24,7 +24,9 @@ STRIP = 8
 """Panels tested before any hit is looked at, which gathers the unpredictable branches."""
 
 _FIELDS = (*Rounded._fields, "reach", "swing")
-_PROBE = np.dtype([("slot", "i8"), ("hits", "i8"), *((name, "f4") for name in _FIELDS)], align=True)
+_PROBE = np.dtype(
+    [("origin", "i8"), ("hits", "i8"), *((name, "f4") for name in _FIELDS)], align=True
+)
 
 
 class Probes(NamedTuple):
@@ -37,17 +39,19 @@ class Probes(NamedTuple):
     scores: NDArray[np.float32]
     """Each probe's `hits`: the rows that have passed its filter, and are yet to be offered."""
     sums: NDArray[np.int32]
+    order: Ints
     homes: Ints
-    """For each slot, the leaf that its query falls in."""
-    crowds: NDArray[np.int16]
-    """For each depth of the cuts, the slots that reach the node there."""
+    """For each slot, its query and the leaf that this falls in."""
+    crowds: Ints
+    """For each depth of the cuts, the slots that reach the node there. Last comes a block's."""
     stack: Ints
+    stale: NDArray[np.int32]
     numbers: NDArray[np.int32]
     offsets: Offsets
     words: NDArray[np.int32]
     flat_words: NDArray[np.int32]
     facts: NDArray[np.float32]
-    """The probes' queries, and what is made of a group of them on the way."""
+    """The slots to be rounded, their queries, and what is made of a group of them on the way."""
 
 
 class Visit(NamedTuple):
@@ -56,23 +60,28 @@ class Visit(NamedTuple):
     scan: Blocks
     collector: Collector
     probes: Probes
-    number: int
-    unit: float
-    radius: float
+    block: Any
+    crowd: Ints
+    """The slots that reach the block, and then at least HEIGHT that mean nothing."""
+    caution: float
 
 
 def new_probes(slots: int, width: int) -> Probes:
-    room, words = slots + GROUP, np.empty((-(-width // (4 * WIDTH)) * WIDTH, GROUP), np.int32)
+    words = np.empty((-(-width // (2 * WIDTH)) * WIDTH, GROUP), np.int32)
+    crowds = np.empty((DEEPEST + 3, slots + HEIGHT), np.int64)
+    crowds[-1] = 0
     return Probes(
-        np.zeros(room, _PROBE),
-        np.zeros((room, len(words)), np.int32),
-        np.zeros(room, np.int32),
+        np.zeros(slots, _PROBE),
+        np.zeros((slots, len(words)), np.int32),
+        np.zeros(slots, np.int32),
         np.empty((slots, PANEL + 2 * GROUP), np.int32),
         np.empty((slots, PANEL + 2 * GROUP), np.float32),
         aligned((STRIP, HEIGHT * PANEL), np.int32),
         np.empty(slots, np.int64),
-        np.empty((DEEPEST + 3, slots), np.int16),
+        np.empty(slots, np.int64),
+        crowds,
         np.empty((DEEPEST + 2, 4), np.int64),
+        np.empty(slots, np.int32),
         np.empty(slots, np.int32),
         new_offsets(width),
         words,
@@ -82,46 +91,50 @@ def new_probes(slots: int, width: int) -> Probes:
 
 
 @inline
-def aim(visit: Visit, probe: Any) -> None:
+def aim(visit: Visit, slot: int) -> None:
     """Bring a probe up to date with its query's bound."""
-    norm = visit.collector.metric.filter
-    bound = maximum(visit.collector.lists.bounds[probe.slot], 0.0) * visit.unit
-    aim_at(norm, bound * visit.unit if norm == EUCLIDEAN else bound, probe, visit.radius)
+    norm, probe = visit.collector.metric.filter, visit.probes.probes[slot]
+    bound = maximum(visit.collector.lists.bounds[slot], 0.0) * visit.block.unit
+    aim_at(
+        norm, bound * visit.block.unit if norm == EUCLIDEAN else bound, probe, visit.block.radius
+    )
 
 
 @inline
 def _round_group(visit: Visit, queries: Store, first: int, count: int) -> None:
     scan, metric, probes = visit.scan, visit.collector.metric, visit.probes
-    origin, words = origin_of(scan, visit.number), probes.words[: scan.codes.shape[1]]
+    origin, words = origin_of(scan, visit.block), probes.words[: scan.codes.shape[1]]
+    slots, facts = probes.stale[first : first + count], probes.facts
     offsets_of(metric, queries, first, count, origin, probes.offsets, scan.boxes[0][:0])
     target = Target(words, 0, scan.levels, OFFSET)
     if metric.filter == EUCLIDEAN:
         target = Target(words, 0, min(scan.levels, QUERY_LEVELS), 0)
     rounded, sums = encode(scan.coding, probes.offsets, len(origin.centre), origin.mixes, target)
-    store(probes.starts, first, sums * -ROW_OFFSET)
     for field in range(len(rounded)):
-        store(probes.facts, (field, 0), rounded[field])
+        store(facts, (field, 0), rounded[field])
     for word in range(0, len(words), WIDTH):  # A tile wants each probe's words side by side.
         square = probes.flat_words[word * GROUP :]
         store(square, 0, deal(load(square, 0, SQUARE), GROUP))
         for i in range(count):
-            store(probes.codes, (first + i, word), load(square, i * WIDTH, WIDTH))
+            store(probes.codes, (slots[i], word), load(square, i * WIDTH, WIDTH))
+    store(probes.flat_words, 0, sums * -ROW_OFFSET)
+    for i in range(count):
+        probe, probes.starts[slots[i]] = probes.probes[slots[i]], probes.flat_words[i]
+        probe.error, probe.norm, probe.size = facts[0, i], facts[1, i], facts[2, i]
+        probe.size *= -2.0 if metric.filter == EUCLIDEAN else 1.0
 
 
 @inline
-def make_probes(visit: Visit, slots: Any) -> None:
-    """Round the queries in these slots about the block's centre."""
-    collector, probes, points = visit.collector, visit.probes, visit.collector.store
-    numbers = probes.numbers[: len(slots)]
-    for at in range(len(slots)):
-        numbers[at] = collector.lists.slots[slots[at]].query
+def make_probes(visit: Visit, active: int) -> None:
+    """Round a crowd's queries about the block's origin, unless their last block had the same."""
+    collector, probes, points, count = visit.collector, visit.probes, visit.collector.store, 0
+    for slot in visit.crowd[:active]:
+        probes.stale[count], probes.numbers[count] = slot, collector.lists.slots[slot].query
+        count += probes.probes[slot].origin != visit.block.origin
+        probes.probes[slot].origin = visit.block.origin
+    numbers = probes.numbers[:count]
     queries = Store(points.by_column, 0, collector.request.queries, numbers, points.frames[:0])
-    for first in range(0, len(slots), GROUP):
-        count = min(len(slots) - first, GROUP)
-        _round_group(visit, queries, first, count)
-        for i in range(count):
-            probe, facts = probes.probes[first + i], probes.facts
-            probe.slot, probe.hits = slots[first + i], 0
-            probe.error, probe.norm, probe.size = facts[0, i], facts[1, i], facts[2, i]
-            probe.size *= -2.0 if collector.metric.filter == EUCLIDEAN else 1.0
-            aim(visit, probe)
+    for first in range(0, count, GROUP):
+        _round_group(visit, queries, first, min(count - first, GROUP))
+    for slot in visit.crowd[:active]:
+        aim(visit, slot)

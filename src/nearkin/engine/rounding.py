@@ -32,10 +32,15 @@ from nearkin.engine.simd.memory import load, store
 
 BITS = Fixed(-1)
 """Rows are coded to suit their filter norm, or in this way: for Hamming distance on 0s and 1s."""
+FINE = Fixed(-2)
+"""Or in 16 bits, for the Euclidean filter. That takes twice as long, but leaves few survivors."""
 
 LEVELS = 127
 OFFSET = 128
 """Added to a signed byte to make it unsigned."""
+
+_FINE_LENGTH = 32000
+"""The steps in a FINE row's length, so that its values fit 16 bits and its dot products 32."""
 
 ETA = 2.0**-17
 """Relative room for all the float32 roundings between a row and a limit."""
@@ -44,7 +49,7 @@ _WILD = 2.0**40
 """Offsets beyond this would overflow float32 when squared. Such a row is never filtered out."""
 _ROUNDER = 1.5 * 2.0**23
 """Adding this rounds a float32 to a whole number, which then sits in the low bits of the sum."""
-_WORD = 4 * GROUP
+_WORD, _WORD_PAIR = 4 * GROUP, 2 * GROUP
 
 
 class Rounded(NamedTuple):
@@ -77,6 +82,16 @@ def _store_word(target: Target, word: int, numbers: Lanes) -> None:
 
 
 @inline
+def _store_halves(target: Target, word: int, numbers: Lanes) -> None:
+    """Write the low 16 bits of four columns, in two words."""
+    columns = lane_numbers(_WORD) / GROUP
+    pairs = fold_sum((numbers & 0xFFFF) << (columns >> 1) * 16, _WORD_PAIR)
+    first = lane_numbers(_WORD_PAIR) < GROUP
+    store(target.codes, (word, target.first), fold_sum(where(first, pairs, 0), GROUP))
+    store(target.codes, (word + 1, target.first), fold_sum(where(first, 0, pairs), GROUP))
+
+
+@inline
 def _add(totals: Lanes, terms: Lanes) -> Lanes:
     """Add a word's terms to each row's total, in float64, so that errors do not grow with width."""
     return totals + cast(fold_sum(terms, GROUP), np.float64)
@@ -93,18 +108,18 @@ def _unless_wild(top: Lanes, error: Lanes, norm: Lanes, size: Lanes) -> Rounded:
     )
 
 
-def _to_scale(_: int, offsets: Offsets, width: int, mixes: bool, target: Target) -> Any:
-    top = unmixed = largest(offsets)
-    if mixes:
-        mix(offsets, width)
-        top = largest(offsets)
-    inverse = splat(np.float32(target.levels), GROUP) / maximum(top, TINY)
+@inline
+def _to_scale(coding: int, offsets: Offsets, top: Lanes, inverse: Lanes, target: Target) -> Any:
+    """Round rows whose `inverse` steps are given, and whose largest offsets are `top`."""
     errors = products = squares = sums = splat(0.0, GROUP)
-    for word in range(len(target.codes)):
+    for word in range(len(target.codes) // (2 if coding == FINE else 1)):
         steps = load(offsets, word * _WORD, _WORD) * repeat(inverse, _WORD)
         shifted = steps + _ROUNDER
         whole = shifted - _ROUNDER
-        _store_word(target, word, reinterpret(shifted, np.int32) + target.offset)
+        if coding == FINE:
+            _store_halves(target, 2 * word, reinterpret(shifted, np.int32))
+        else:
+            _store_word(target, word, reinterpret(shifted, np.int32) + target.offset)
         errors, sums = _add(errors, (steps - whole) * (steps - whole)), _add(sums, whole)
         products, squares = _add(products, steps * whole), _add(squares, whole * whole)
     # With the step that fits best, a row's error is at right angles to its rounded self.
@@ -112,7 +127,25 @@ def _to_scale(_: int, offsets: Offsets, width: int, mixes: bool, target: Target)
     norm = (products * 2.0 - squares + errors) * step * step
     error = sqrt(errors) * step + sqrt(norm) * (ETA / 4) + TINY  # And what float32 has lost.
     size = products / maximum(squares, 1.0) * step
-    return _unless_wild(unmixed, error, norm * (1.0 - ETA), size), cast(sums, np.int32)
+    return _unless_wild(top, error, norm * (1.0 - ETA), size), cast(sums, np.int32)
+
+
+def _to_bytes(coding: int, offsets: Offsets, width: int, mixes: bool, target: Target) -> Any:
+    top = unmixed = largest(offsets)
+    if mixes:  # Mixing could overflow a wild row into NaN, so that is judged before.
+        mix(offsets, width)
+        top = largest(offsets)
+    inverse = splat(np.float32(target.levels), GROUP) / maximum(top, TINY)
+    return _to_scale(coding, offsets, unmixed, inverse, target)
+
+
+def _to_halves(coding: int, offsets: Offsets, width: int, mixes: bool, target: Target) -> Any:
+    squares = splat(0.0, GROUP)
+    for at in range(0, len(offsets), _WORD):
+        squares = _add(squares, load(offsets, at, _WORD) * load(offsets, at, _WORD))
+    lengths = cast(sqrt(squares), np.float32)
+    inverse = splat(np.float32(_FINE_LENGTH), GROUP) / maximum(lengths, TINY)
+    return _to_scale(coding, offsets, lengths, inverse, target)[0], splat(np.int32(0), GROUP)
 
 
 def _to_grid(norm: int, offsets: Offsets, width: int, mixes: bool, target: Target) -> Any:
@@ -158,8 +191,13 @@ def _to_symbols(coding: int, offsets: Offsets, width: int, mixes: bool, target: 
 
 
 encode = choice(
-    {EUCLIDEAN: _to_scale}
+    {EUCLIDEAN: _to_bytes, FINE: _to_halves}
     | dict.fromkeys((MANHATTAN, CHEBYSHEV), _to_grid)
     | dict.fromkeys((HAMMING, BITS), _to_symbols)
 )
 """Write the codes of some offsets. For the Euclidean filter, also sum each row's signed bytes."""
+
+
+def words_for(coding: int, width: int) -> int:
+    """The 32-bit words that hold a row's codes."""
+    return -(-width // 32) if coding == BITS else -(-width // 4) * (2 if coding == FINE else 1)

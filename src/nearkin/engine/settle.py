@@ -172,6 +172,14 @@ def settle(collector: Collector, first: int, stop: int, final: bool) -> None:
         _settle(collector, number, final)
 
 
+@inline
+def is_borne_out(collector: Collector, number: int) -> bool:
+    """Whether a slot's bound let through every row that is as near as the last in its answer."""
+    slot = collector.lists.slots[number]
+    last = min(slot.radius, collector.request.distances[slot.start + slot.wanted - 1])
+    return bool(bound_at(collector.metric, last) <= collector.lists.bounds[number])
+
+
 @kernel
 def replay(collector: Collector, log: Log, found: Ints) -> None:
     """Answer a WITHIN request from the log of a LIST, with no second search."""

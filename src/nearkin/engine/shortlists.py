@@ -51,7 +51,7 @@ _SHORTEST_LIST, _LONGEST_LIST = 192, 1 << 18
 _NO_LOG = np.empty(0, np.int32)
 _SLOT = np.dtype(
     [(name, np.int64) for name in ("query", "start", "wanted", "found", "waiting", "ranked")]
-    + [(name, np.float64) for name in ("radius", "sure")]
+    + [("radius", np.float64)]
 )
 
 
@@ -59,10 +59,10 @@ class Shortlists(NamedTuple):
     """A slot, a bound, a list and a ladder for each query."""
 
     slots: NDArray[Any]
-    """Of the `waiting` rows, the first `ranked` have had their say in the bound. A row whose filter
-    value is below `sure` is within the radius."""
+    """Of the `waiting` rows, the first `ranked` have had their say in the bound."""
     bounds: Floats
-    """A row matters only if its filter value is at most this."""
+    sures: Floats
+    """A row matters only if its filter value is at most the bound; up to `sures`, it is a hit."""
     places: NDArray[np.int32]
     lowers: Keys
     uppers: Keys
@@ -82,9 +82,11 @@ def list_length(wanted: int) -> int:
 def new_shortlists(slots: int, wanted: int) -> Shortlists:
     length = list_length(wanted)
     places, lowers, uppers = np.empty((3, slots, length), np.int32)
+    bounds, sures = np.zeros((2, slots + MOST_OFFERED))
     return Shortlists(
         np.empty(slots, _SLOT),
-        np.zeros(slots + MOST_OFFERED),
+        bounds,
+        sures,
         places,
         lowers,
         uppers,

@@ -12,7 +12,7 @@ from nearkin.engine.limits import cutoff, limits, score
 from nearkin.engine.offsets import GROUP
 from nearkin.engine.probes import STRIP, Visit, aim
 from nearkin.engine.request import NEAREST
-from nearkin.engine.rounding import BITS, Rounded
+from nearkin.engine.rounding import BITS, FINE, Rounded
 from nearkin.engine.settle import settle
 from nearkin.engine.shortlists import is_full
 from nearkin.engine.simd import tile
@@ -48,6 +48,7 @@ _TILES = {
     MANHATTAN: tile.sum_minima,
     CHEBYSHEV: tile.largest_gap,
     HAMMING: tile.count_unequal_bytes,
+    FINE: tile.sum_fine_products,
     BITS: tile.count_unequal_bits,
 }
 
@@ -69,8 +70,8 @@ def _scores(visit: Visit, rows: Rounded, probe: Any, sums: Any, i: int) -> Lanes
 @inline
 def _limits(visit: Visit, scores: Lanes, rows: Rounded, probe: Any) -> tuple[Lanes, Lanes]:
     """Limits on filter values, in the collector's units."""
-    metric, step = visit.collector.metric, 1.0 / visit.unit
-    low, high = limits(metric.filter, scores, rows, probe)
+    metric, step = visit.collector.metric, 1.0 / visit.block.unit
+    low, high = limits(metric.filter, scores, rows, probe, visit.caution)
     if metric.periodic != 0:  # Folded coordinates give no upper limit.
         high = high + math.inf
     again = step if metric.filter == EUCLIDEAN else 1.0
@@ -80,7 +81,8 @@ def _limits(visit: Visit, scores: Lanes, rows: Rounded, probe: Any) -> tuple[Lan
 @inline
 def _preview(visit: Visit, strip: Strip, i: int) -> None:
     """With no bound yet, every row would pass. The best row in each lane gives a good one."""
-    probe, least = visit.probes.probes[strip.first + i], splat(np.float32(math.inf), PANEL)
+    slot = visit.crowd[strip.first + i]
+    probe, least = visit.probes.probes[slot], splat(np.float32(math.inf), PANEL)
     error = norm = size = least
     for step in range((strip.stop - strip.start) // PANEL):
         rows = _panel_at(visit, strip.start + step * PANEL)
@@ -89,45 +91,45 @@ def _preview(visit: Visit, strip: Strip, i: int) -> None:
         least, error = where(wins, scores, least), where(wins, rows.error, error)
         norm, size = where(wins, rows.norm, norm), where(wins, rows.size, size)
     uppers = _limits(visit, least, Rounded(error, norm, size), probe)[1]
-    preview(visit.collector, probe.slot, uppers, PANEL)
+    preview(visit.collector, slot, uppers, PANEL)
 
 
 @inline
-def offer_hits(visit: Visit, at: int) -> None:
-    """Hand probe `at`'s hits to the collector."""
+def offer_hits(visit: Visit, slot: int) -> None:
+    """Hand a probe's hits to the collector."""
     collector, probes, facts = visit.collector, visit.probes, visit.scan.facts
-    probe = probes.probes[at]
+    probe = probes.probes[slot]
     for first in range(0, probe.hits, GROUP):
         count = min(probe.hits - first, GROUP)
-        places = load_first(probes.places, (at, first), GROUP, count)
+        places = load_first(probes.places, (slot, first), GROUP, count)
         rows = Rounded(gather(facts[0], places), gather(facts[1], places), gather(facts[2], places))
-        scores = load_first(probes.scores, (at, first), GROUP, count)
+        scores = load_first(probes.scores, (slot, first), GROUP, count)
         lowers, uppers = _limits(visit, scores, rows, probe)
-        live = bits(lowers <= collector.lists.bounds[probe.slot]) & ((1 << count) - 1)
-        offer(collector, probe.slot, lowers, uppers, places, live)
-        if is_full(collector.lists, probe.slot):
-            settle(collector, probe.slot, probe.slot + 1, False)
+        live = bits(lowers <= collector.lists.bounds[slot]) & ((1 << count) - 1)
+        offer(collector, slot, lowers, uppers, places, live)
+        if is_full(collector.lists, slot):
+            settle(collector, slot, slot + 1, False)
     probe.hits = 0
 
 
 @inline
 def _note_hits(visit: Visit, strip: Strip, i: int, step: int) -> None:
     """Add the rows that pass in one panel to a probe's hits. Offers cost less for many at once."""
-    collector, probes, at = visit.collector, visit.probes, strip.first + i
-    probe, first = probes.probes[at], strip.start + step * PANEL
+    collector, probes, slot = visit.collector, visit.probes, visit.crowd[strip.first + i]
+    probe, first = probes.probes[slot], strip.start + step * PANEL
     rows, places = _panel_at(visit, first), lane_numbers(PANEL) + first
     scores = _scores(visit, rows, probe, probes.sums[step], i)
     live = bits(scores <= cutoff(collector.metric.filter, rows.error, probe))
     if strip.stop - first < PANEL:
         live &= (1 << (strip.stop - first)) - 1
-    live = screen(collector, probe.slot, first, places, live)
-    append(probes.scores, (at, probe.hits), scores, live)
-    probe.hits = append(probes.places, (at, probe.hits), places, live)
+    live = screen(collector, slot, first, places, live)
+    append(probes.scores, (slot, probe.hits), scores, live)
+    probe.hits = append(probes.places, (slot, probe.hits), places, live)
     request = collector.request
     if probe.hits >= (min(3 * request.k, _MOST_HITS) if request.mode == NEAREST else _MOST_HITS):
-        offer_hits(visit, at)
-        tighten(collector, probe.slot, False)
-        aim(visit, probe)
+        offer_hits(visit, slot)
+        tighten(collector, slot, False)
+        aim(visit, slot)
 
 
 def _tests(count: int) -> Any:
@@ -135,13 +137,13 @@ def _tests(count: int) -> Any:
     with its largest errors. With no loop, the sums stay in registers.
     """
     if not count:
-        return inline(lambda visit, rows, probes, sums: 0)
+        return inline(lambda visit, rows, slots, sums: 0)
     earlier, i = _tests(count - 1), count - 1
 
-    def tests(visit: Visit, rows: Rounded, probes: Any, sums: Any) -> Any:
-        busy = earlier(visit, rows, probes, sums)
-        least = fold_min(_scores(visit, rows, probes[i], sums, i), GROUP)
-        most = cutoff(visit.collector.metric.filter, fold_max(rows.error, GROUP), probes[i])
+    def tests(visit: Visit, rows: Rounded, slots: Any, sums: Any) -> Any:
+        busy, probe = earlier(visit, rows, slots, sums), visit.probes.probes[slots[i]]
+        least = fold_min(_scores(visit, rows, probe, sums, i), GROUP)
+        most = cutoff(visit.collector.metric.filter, fold_max(rows.error, GROUP), probe)
         return busy | (bits(least <= most) != 0) << i
 
     return inline(tests)
@@ -154,9 +156,9 @@ def _panels(height: int) -> Any:
     def using(run: Any) -> Any:
         def panel(coding: int, visit: Visit, strip: Strip, step: int) -> Any:
             probes, number = visit.probes, strip.start // PANEL + step
-            sums, first, own = probes.sums[step], strip.first, probes.probes[strip.first :]
-            run(visit.scan.codes, number, probes.codes, probes.starts, first, height, sums)
-            return tests(visit, _panel_at(visit, number * PANEL), own, sums)
+            sums, slots = probes.sums[step], visit.crowd[strip.first :]
+            run(visit.scan.codes, number, probes.codes, probes.starts, slots, height, sums)
+            return tests(visit, _panel_at(visit, number * PANEL), slots, sums)
 
         return panel
 
@@ -168,7 +170,7 @@ _tall_panel, _flat_panel = _panels(HEIGHT), _panels(1)
 
 @inline
 def sweep_strip(visit: Visit, strip: Strip, is_first: bool) -> None:
-    probes = visit.probes.probes[strip.first :]
+    slots = visit.crowd[strip.first :]
     busy = 0  # A bit for each (panel, probe).
     for step in range((strip.stop - strip.start + PANEL - 1) // PANEL):
         if strip.height > 1:
@@ -178,10 +180,10 @@ def sweep_strip(visit: Visit, strip: Strip, is_first: bool) -> None:
         busy |= some << step * STRIP
     if is_first and strip.stop - strip.start >= PANEL:
         for i in range(strip.height):
-            if wants_preview(visit.collector, probes[i].slot, PANEL):
+            if wants_preview(visit.collector, slots[i], PANEL):
                 _preview(visit, strip, i)
         for i in range(strip.height):
-            aim(visit, probes[i])
+            aim(visit, slots[i])
     while busy:
         _note_hits(visit, strip, lowest_bit(busy) % STRIP, lowest_bit(busy) // STRIP)
         busy &= busy - 1

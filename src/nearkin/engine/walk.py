@@ -28,6 +28,7 @@ from nearkin.engine.distance import (
     Metric,
     accumulate,
     box_level,
+    gap_to_box,
     gap_to_interval,
     gap_to_point,
     term,
@@ -46,7 +47,8 @@ PACKET = 32
 """Queries that walk together. More would share little, and make every step wider."""
 
 _FEW_COLUMNS = 4
-"""Up to here, near leaves nearly always matter, and a box is tested for a packet at once."""
+"""Up to here, near leaves nearly always matter. A box is tested for a whole packet at once if
+it has a live query for each so many columns."""
 
 _SIDE = np.dtype([("parent", "i8"), ("child", "i8"), ("near", "i8"), ("far", "i8")])
 
@@ -143,36 +145,44 @@ def _reach_side(tree: Tree, collector: Collector, trail: Trail, side: Any) -> in
 
 
 @inline
-def _packet_box_levels(metric: Metric, box: NDArray[Any], columns: Floats) -> Lanes:
+def _packet_box_levels(metric: Metric, box: NDArray[Any], columns: Floats, far: bool) -> Lanes:
     """`box_level` with a query in each lane, rather than a column."""
     levels = splat(0.0, PACKET)
     for j in range(len(columns)):
         low, high, at = np.float64(box[0, j]), np.float64(box[1, j]), load(columns, (j, 0), PACKET)
-        gaps = gap_to_interval(metric.periodic, metric.periods[j], low, high, at)
+        gaps = gap_to_box(metric, metric.periods[j], low, high, at, far)
         levels = accumulate(metric.filter, levels, gaps * metric.stretch[j])
     return levels
 
 
 @inline
-def _reach_box(
-    tree: Tree, collector: Collector, trail: Trail, at: int, live: int, counting: bool
-) -> int:
-    """The live queries that must look inside a node's box. A count takes a box in range whole."""
-    metric, lists, node, kept = collector.metric, collector.lists, tree.nodes[at], 0
-    if live and not counting and len(trail.columns) <= _FEW_COLUMNS:
-        levels = _packet_box_levels(metric, tree.boxes[at], trail.columns)
-        return int(live & bits(levels <= load(lists.bounds, 0, PACKET)))
+def _near_box(tree: Tree, collector: Collector, trail: Trail, at: int, live: int, far: bool) -> int:
+    """The live queries that reach a node's box or, if `far`, surely have all of it in range."""
+    metric, lists, kept = collector.metric, collector.lists, 0
+    limits = lists.sures if far else lists.bounds
+    if count_bits(live) * _FEW_COLUMNS >= len(trail.columns):
+        levels = _packet_box_levels(metric, tree.boxes[at], trail.columns, far)
+        return int(live & bits(levels <= load(limits, 0, PACKET)))
     while live:
         slot, live = lowest_bit(live), live & (live - 1)
         query = collector.request.queries[lists.slots[slot].query]
-        is_whole = counting and node.start >= first_wanted(
-            collector.request, lists.slots[slot].query
-        )
-        if is_whole and box_level(metric, tree.boxes, at, query, True) < lists.slots[slot].sure:
-            lists.slots[slot].found += worth(collector.request, span(node)[0], span(node)[1])
-        else:
-            kept |= (box_level(metric, tree.boxes, at, query, False) <= lists.bounds[slot]) << slot
+        kept |= (box_level(metric, tree.boxes, at, query, far) <= limits[slot]) << slot
     return kept
+
+
+@inline
+def _count_whole(tree: Tree, collector: Collector, trail: Trail, at: int, live: int) -> int:
+    """Count a box for the queries that have all of it in range, and return the others."""
+    whole, (start, stop) = _near_box(tree, collector, trail, at, live, True), span(tree.nodes[at])
+    while whole:
+        number, whole = lowest_bit(whole), whole & (whole - 1)
+        slot = collector.lists.slots[number]
+        if start >= first_wanted(collector.request, slot.query):
+            slot.found, live = (
+                slot.found + worth(collector.request, start, stop),
+                live ^ 1 << number,
+            )
+    return live
 
 
 @inline
@@ -200,7 +210,9 @@ def _walk(tree: Tree, collector: Collector, trail: Trail, live: int) -> int:
             live = far = 0
         if counting or (wide and node.axis < 0):
             live, far = 0, live | far
-        live |= far if textbook else _reach_box(tree, collector, trail, at, far, counting)
+        live |= far if textbook else _near_box(tree, collector, trail, at, far, False)
+        if counting and not textbook:
+            live = _count_whole(tree, collector, trail, at, live)
         if not live:
             continue
         if visits < len(trail.visited):

@@ -1,10 +1,10 @@
 """The scan's inner loop: a few queries against a panel of rows, in bytes, all in registers.
 
-Each tile is called as ``tile(rows, panel, queries, starts, first, height, sums)``:
+Each tile is called as ``tile(rows, panel, queries, starts, chosen, height, sums)``:
 
 - ``rows[panel, word, row]`` is a 32-bit word with four columns of one row;
-- ``queries[first : first + height]`` holds their words, for a constant ``height`` up to HEIGHT;
-- ``starts[first : first + height]`` holds the number from which each query's sums start;
+- ``chosen[:height]`` numbers the queries, for a constant ``height`` up to HEIGHT;
+- ``queries[number]`` holds a query's words, and its sums start from ``starts[number]``;
 - ``sums[query * PANEL + row]`` receives a 32-bit result for each pair, wrapped on overflow.
 """
 
@@ -33,6 +33,7 @@ _WORDS = ir.VectorType(I32, REGISTER // 4)
 _HALVES = ir.VectorType(I16, REGISTER // 2)
 _BYTES = ir.VectorType(I8, REGISTER)
 _ONES = _BYTES([1] * REGISTER)
+_OF_HALVES = "x86.avx512.pmaddw.d.512" if AVX512 else "x86.avx2.pmadd.wd"
 
 
 def _arm_dot(emit: Emitter, name: str, *operands: Any) -> Any:
@@ -47,16 +48,30 @@ def _add_products(emit: Emitter, sums: Any, row: Any, query: Any) -> Any:
         return emit.intrinsic(f"x86.avx512.vpdpbusd.{8 * REGISTER}", _WORDS, sums, row, query)
     if AVX512 or AVX2:
         of_bytes = "x86.avx512.pmaddubs.w.512" if AVX512 else "x86.avx2.pmadd.ub.sw"
-        of_halves = "x86.avx512.pmaddw.d.512" if AVX512 else "x86.avx2.pmadd.wd"
         pairs = emit.intrinsic(of_bytes, _HALVES, row, query)
         ones = _HALVES([1] * _HALVES.count)
-        return emit.add(sums, emit.intrinsic(of_halves, _WORDS, pairs, ones))
+        return emit.add(sums, emit.intrinsic(_OF_HALVES, _WORDS, pairs, ones))
     eight, sixteen = _HALVES([8] * _HALVES.count), _WORDS([16] * _WORDS.count)
     a, b = emit.bitcast(row, _HALVES), emit.bitcast(query, _HALVES)
     for x, y in (emit.shl(a, eight), emit.shl(b, eight)), (a, b):
         pairs = emit.bitcast(emit.mul(emit.lshr(x, eight), emit.ashr(y, eight)), _WORDS)
         for half in emit.shl(pairs, sixteen), pairs:
             sums = emit.add(sums, emit.ashr(half, sixteen))
+    return sums
+
+
+def _add_fine_products(emit: Emitter, sums: Any, row: Any, query: Any) -> Any:
+    """Add to each word of `sums` the two products of the signed halves of that word."""
+    a, b = emit.bitcast(row, _HALVES), emit.bitcast(query, _HALVES)
+    if VNNI:
+        words = emit.bitcast(a, _WORDS), emit.bitcast(b, _WORDS)
+        return emit.intrinsic(f"x86.avx512.vpdpwssd.{8 * REGISTER}", _WORDS, sums, *words)
+    if AVX512 or AVX2:
+        return emit.add(sums, emit.intrinsic(_OF_HALVES, _WORDS, a, b))
+    wide = ir.VectorType(I32, _HALVES.count)
+    products = emit.mul(emit.sext(a, wide), emit.sext(b, wide))
+    for side in 0, 1:
+        sums = emit.add(sums, emit.pick(products, range(side, wide.count, 2)))
     return sums
 
 
@@ -90,11 +105,16 @@ def _largest_byte(emit: Emitter, words: Any) -> Any:
 
 def _tile(step: Callable[..., Any], finish: Callable[..., Any] = lambda emit, sums: sums) -> Any:
     def do_part(emit: Emitter, part: Any, *arguments: Value) -> None:
-        rows, panel, queries, starts, first, height, sums = arguments
+        rows, panel, queries, starts, chosen, height, sums = arguments
         vectors = [emit.add(part, I64(row)) for row in range(0, _PART, _WORDS.count)]
 
+        numbers = [
+            emit.load(emit.pointer(chosen, [I64(query)], I64, I64(1)))
+            for query in range(height.kind.literal_value)
+        ]
+
         def spread(array: Value, query: int, *index: Any) -> Any:
-            word = emit.read(array, [emit.add(emit.integer(first), I64(query)), *index], _ONE_WORD)
+            word = emit.read(array, [numbers[query], *index], _ONE_WORD)
             return emit.pick(word, [0] * _WORDS.count)
 
         held = {
@@ -127,6 +147,8 @@ def _tile(step: Callable[..., Any], finish: Callable[..., Any] = lambda emit, su
 
 sum_products = _tile(_add_products)
 """The dot product of row bytes, with their ROW_OFFSET, and signed query bytes."""
+sum_fine_products = _tile(_add_fine_products)
+"""The dot product of signed 16-bit numbers, two to a word."""
 sum_minima = _tile(_add_minima)
 """The sum of the smaller of each two unsigned bytes."""
 count_unequal_bits = _tile(_add_unequal_bits)
