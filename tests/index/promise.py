@@ -1,11 +1,44 @@
 """The promise as assertions that any index and any queries must pass."""
 
+import math
+from contextlib import contextmanager
+from unittest import mock
+
 import numpy as np
 
 import nearkin
+from nearkin.engine.direct import serves
+from nearkin.engine.paths import DirectPath
+from nearkin.engine.review import Review
 from tests.oracle import Oracle
 
 PATHS = ["kd_tree", "brute"]
+
+
+@contextmanager
+def direct_time(rule):
+    """Steer the choice of path: `rule(review, time)` gives the time of any direct search."""
+    usual = Review._direct_time
+
+    def steered(review, ties):
+        time = usual(review, ties)
+        return time if time == math.inf else rule(review, time)
+
+    with mock.patch.object(Review, "_direct_time", steered):
+        yield
+
+
+def directly():
+    return direct_time(lambda review, time: 0.0)
+
+
+def may_be_direct(index):
+    planner = index._ledger.now.parts[0].planner
+    return planner.layout.is_small(planner._shape) and serves(planner.metric, 1)
+
+
+def is_direct(index):
+    return isinstance(index._ledger.now.parts[0].planner._held, DirectPath)
 
 
 def assert_same_bits(found, expected, note=""):
@@ -48,7 +81,7 @@ class Ranking:
 
 
 def assert_promise(points, queries, *, ks=(1, 5, 16, 17, 150, 700), sample=None, **options):
-    """Both paths give the oracle's answer, with the same bits, through every collector."""
+    """Each path gives the oracle's answer, with the same bits, through every collector."""
     indexes = [nearkin.Index(points, algorithm=path, **options) for path in PATHS]
     ranking = Ranking(indexes[0], queries)
     everything = ranking.distances, ranking.rows
@@ -61,14 +94,22 @@ def assert_promise(points, queries, *, ks=(1, 5, 16, 17, 150, 700), sample=None,
     one_radius = np.sort(radii)[m // 2]
     few, half = rng.random(n) < 0.01, rng.random(n) < 0.5
     k = min(n, 30)
-    for path, index in zip(PATHS, indexes, strict=True):
-        assert index.algorithm == path
+
+    def assert_nearest(index, path, ks):
         for some in sorted({min(n, each) for each in ks}):
             expected = ranking.distances[:, :some], ranking.rows[:, :some]
             assert_same_bits(index.query(queries, k=some), expected, f"{path}, k={some}")
         for radius, mask in [(np.inf, few), (one_radius, half), (radii, None)]:
             found = index.query(queries, k, max_distance=radius, mask=mask)
             assert_same_bits(found, ranking.nearest(k, radius, mask), f"{path}, k with limits")
+
+    with directly():
+        if may_be_direct(index := nearkin.Index(points, **options)):
+            assert_nearest(index, "direct", (1, 2, 5, 62))
+            assert is_direct(index)
+    for path, index in zip(PATHS, indexes, strict=True):
+        assert index.algorithm == path
+        assert_nearest(index, path, ks)
         for radius, mask in [(radii, None), (np.nextafter(radii, 0), None), (one_radius, half)]:
             expected = ranking.within(radius, mask)
             counts = index.count(queries, radius, mask=mask)
@@ -82,14 +123,19 @@ def assert_self_queries(points, sample, k=6, **options):
     n = len(points)
     rng = np.random.default_rng(0)
     groups, mask = rng.integers(0, 3, n), rng.random(n) < 0.5
+    ranking = Ranking(nearkin.Index(points, algorithm="kd_tree", **options), points[sample])
+    radius = ranking.distances[:, min(k, n - 1)].min()
+    cases = [
+        ({}, np.arange(n) != sample[:, None]),
+        ({"groups": groups, "mask": mask}, mask & (groups != groups[sample, None])),
+    ]
+    for exclusions, allowed in cases:
+        with directly():
+            found = nearkin.Index(points, **options).query(k=k, **exclusions)
+        assert_same_bits([part[sample] for part in found], ranking.nearest(k, allowed=allowed))
     for path in PATHS:
         index = nearkin.Index(points, algorithm=path, **options)
-        ranking = Ranking(index, points[sample])
-        radius = ranking.distances[:, min(k, n - 1)].min()
-        for exclusions, allowed in [
-            ({}, np.arange(n) != sample[:, None]),
-            ({"groups": groups, "mask": mask}, mask & (groups != groups[sample, None])),
-        ]:
+        for exclusions, allowed in cases:
             found = index.query(k=k, **exclusions)
             assert_same_bits([part[sample] for part in found], ranking.nearest(k, allowed=allowed))
             offsets, rows, distances = ranking.within(radius, allowed)

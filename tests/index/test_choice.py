@@ -24,7 +24,8 @@ def of_any_length(rng, n, d):
     ("kind", "shape", "queries", "path"),
     [
         (data.normal, (30_000, 24), 2000, "brute"),
-        (data.normal, (300, 6), 100, "kd_tree"),
+        (data.normal, (300, 6), 100, "brute"),
+        (data.normal, (5000, 2), 20_000, "kd_tree"),
         (thin, (5000, 10), 20_000, "kd_tree"),
         (of_any_length, (30_000, 20), 3000, "brute"),
     ],
@@ -48,16 +49,16 @@ def test_a_tree_is_built_once_enough_queries_have_come(rng):
 
 
 def test_a_small_first_query_may_come_while_a_large_one_builds(rng, monkeypatch):
-    points, answers = thin(rng, 3000, 6), []
-    index, build = nearkin.Index(points), plan.Planner._new_tree
+    points, answers = thin(rng, 9000, 6), []
+    index, build = nearkin.Index(points), plan.Planner._built
 
-    def interrupted(planner, rows):  # As another thread would, before any path is held.
+    def interrupted(planner, algorithm):  # As another thread would, before any path is held.
         monkeypatch.undo()
         answers.append(index.query(points[7]))
-        return build(planner, rows)
+        return build(planner, algorithm)
 
-    monkeypatch.setattr(plan.Planner, "_new_tree", interrupted)
-    assert index.query(points).indices.ravel().tolist() == list(range(3000))
+    monkeypatch.setattr(plan.Planner, "_built", interrupted)
+    assert index.query(points).indices.ravel().tolist() == list(range(9000))
     assert [answer.indices.tolist() for answer in answers] == [[[7]]]
 
 

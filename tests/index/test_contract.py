@@ -74,7 +74,7 @@ def shape(request):
 
 
 @pytest.mark.parametrize(("kind", "dtype", "options"), CASES)
-def test_every_collector_on_both_paths(kind, dtype, options, shape):
+def test_every_collector_on_each_path(kind, dtype, options, shape):
     assert_promise(*data.make(kind, shape, dtype), sample=SAMPLE, **options)
 
 

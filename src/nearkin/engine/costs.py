@@ -17,29 +17,39 @@ class Shape(NamedTuple):
     rows: int
     width: int
 
-    def visits(self, wanted: int, closeness: float = 1.0) -> float:
+    def visits(self, wanted: float, closeness: float = 1.0) -> float:
         """The nodes that a query visits. The rows' `closeness` tells the dimensions filled."""
-        filled = min(self.width, 2 + 42 * min(closeness, 1.0))
-        spread = 0.36 * (wanted + 10) ** 0.5 * 1.55**filled
-        return float(min(6 + wanted / 10 + spread, 1 + self.rows / _ROWS_A_NODE))
+        filled = min(self.width, 1.2 + 42 * min(closeness, 1.0))
+        spread = 0.27 * (wanted + 10) ** 0.5 * 1.55**filled
+        return float(min(3 + wanted / 8 + spread, 1 + self.rows / _ROWS_A_NODE))
 
-    def walk(self, wanted: int, visits: float, queries: int = 1) -> float:
+    def walk(self, wanted: float, visits: float, queries: int = 1, counts: bool = False) -> float:
         """Queries share the cost of missing the cache, if there are enough to share leaves."""
         is_large = self.rows * self.width > _CACHED_VALUES
-        misses = 1 + is_large / (1 + 1.2 * queries * visits / self.rows)
-        return 25 + 29 * wanted + visits * (10 + 2.5 * self.width) * misses
+        misses = 1 + 2.3 * is_large / (1 + 2.2 * queries * visits / self.rows)
+        return (40 if counts else 65 + 14 * wanted) + visits * 3.6 * self.width * misses
 
-    def sweep(self, wanted: int, visits: float) -> float:
+    def sweep(self, wanted: float, visits: float, counts: bool = False) -> float:
         """Blocks are skipped about as far as the tree's nodes are."""
-        rows = min(self.rows, 1000 + 170 * visits)
-        return 560 + wanted * (45 + 0.65 * self.width) + rows * (self.width + 32) / 400
+        rows = min(self.rows, 2900 + 125 * visits)
+        found = 105 + 5 * wanted if counts else 260 + wanted * (30 + 0.33 * self.width)
+        return found + 2.3 * self.width + rows * (self.width + 52) / 460
+
+    def direct(self, wanted: int, is_euclidean: bool = True, ties: float = 0.0) -> float:
+        """Any `ties` take a second pass over the rows."""
+        steps = self.width * (1.0 if is_euclidean else 1.4) * (1 + min(ties, 1.0))
+        measuring = wanted * (5.5 + self.width / 8) + ties * (18 + self.width / 8)
+        return 25 + 0.7 * self.width + measuring + self.rows * (steps + 0.55 * wanted + 1.7) / 65
+
+    def lay_out(self) -> float:
+        """What a direct search does once in each call."""
+        return self.rows * (7.5 + self.width / 6)
 
     def grow(self) -> float:
-        levels = math.log2(1 + self.rows / 64)
-        return 30_000 + self.rows * (4.7 + 1.3 * self.width * math.sqrt(levels))
+        return 11_000 + self.rows * 1.6 * self.width * math.sqrt(math.log2(1 + self.rows / 64))
 
     def pack(self) -> float:
-        return 270_000 + self.rows * (22 + 1.5 * self.width)
+        return 35_000 + self.rows * (28 + 1.8 * self.width)
 
     def unpack(self) -> float:
         """Putting a tree's rows back in their order."""

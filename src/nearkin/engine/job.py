@@ -20,6 +20,7 @@ from nearkin.engine.request import (
     Ints,
     Request,
 )
+from nearkin.engine.review import Work
 from nearkin.engine.threads import Crew, spans, thread_count
 
 _BATCH_VALUES = 1 << 23
@@ -85,9 +86,10 @@ class Job:
         self._mode, self._k, self._answer = mode, k, (distances, indices)
         self._wanted = k if mode == NEAREST else USUAL_HITS
         self._first = question.batch(self.runs[0])
-        self.path, left = planner.choose(
-            self._first, question.total, self._wanted, question.allowed
+        work = Work(
+            question.total, k * (mode == NEAREST), mode == COUNT, self._first, question.radii
         )
+        self.path, left = planner.choose(work, question.allowed)
         # A self-query keeps its mask, which says whether each query's own row is there.
         self._allowed = question.allowed if question.first_row == 0 else left
         groups = question.groups

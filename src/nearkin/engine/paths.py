@@ -1,4 +1,4 @@
-"""The two paths, kd-tree and scan: each builds its structure and answers batches of queries."""
+"""The paths (kd-tree, scan and direct search): each builds its structure and answers queries."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from nearkin.engine.blocks import build_blocks
 from nearkin.engine.collect import Collector
 from nearkin.engine.costs import Shape
+from nearkin.engine.direct import LANES, MOST_ROWS, direct, new_table, serves
 from nearkin.engine.distance import COSINE, Floats, Metric
 from nearkin.engine.gauge import with_zero_vectors
 from nearkin.engine.grow import TUNED, Plot, fit_boxes, grow
@@ -20,6 +21,7 @@ from nearkin.engine.nodes import in_tree_order
 from nearkin.engine.probes import new_probes
 from nearkin.engine.request import (
     BY_COLUMN,
+    BY_ROW,
     NO_FRAMES,
     PAIRS,
     Ints,
@@ -41,6 +43,7 @@ Tick = Callable[[int], None] | None
 
 NEVER = np.zeros(1, np.uint8)
 IN_TURN = np.arange(4096)
+_NUMBERS = np.arange(MOST_ROWS, dtype=np.int32)
 
 _MOST_SLOTS = 480
 _SHORTLIST_BYTES = 1 << 23
@@ -57,7 +60,7 @@ def _most_slots(wanted: int) -> int:
 
 
 class Path(ABC):
-    """What both paths share: ordering the queries, and dealing them out to threads."""
+    """What the paths share: ordering the queries, and dealing them out to threads."""
 
     name: ClassVar[str]
     _search: ClassVar[kernel]
@@ -68,13 +71,13 @@ class Path(ABC):
         self.kinds = self.name, store.values.dtype, metric[:3], coding
         """All that decides the types which kernels get."""
 
-    @abstractmethod
     def by_row(self, crew: Crew) -> Store:
         """The points in row order."""
+        return self.store
 
-    @abstractmethod
     def renumber(self, numbers: NDArray[np.int32], size: int, whole: Callable[[], Store]) -> None:
         """Make a new path over some of `size` rows answer with their numbers in the whole."""
+        self.store = whole()._replace(rows=numbers[self.store.rows])
 
     @staticmethod
     @abstractmethod
@@ -104,6 +107,11 @@ class Path(ABC):
         has_zeros = self.metric.form == COSINE and not queries.any(axis=1).all()
         return with_zero_vectors(self.metric) if has_zeros else self.metric
 
+    def _in_order(self, request: Request, crew: Crew) -> Ints:
+        if request.mode == PAIRS or len(self.structure.nodes) == 1:
+            return np.arange(len(request.queries))
+        return in_tree_order(self.structure.nodes, request.queries, crew)
+
     def deal(
         self,
         work: Callable[[Ints, Any], Result],
@@ -120,10 +128,7 @@ class Path(ABC):
             if tick is not None:
                 tick(count)
             return [result]
-        if request.mode == PAIRS or len(self.structure.nodes) == 1:
-            order = np.arange(count)
-        else:
-            order = in_tree_order(self.structure.nodes, request.queries, crew)
+        order = self._in_order(request, crew)
         pieces = [order[piece] for piece in self.pieces(count, wanted, crew.size_for(time), time)]
         done = None if tick is None else lambda piece: tick(len(piece))
         return crew.map(lambda piece: work(piece, crew.stop), pieces, time, done)
@@ -138,7 +143,7 @@ class Path(ABC):
         scratch: Any = None,
         log: Log | None = None,
     ) -> int:
-        """Answer some queries on this thread, and count the nodes or blocks that they met."""
+        """Answer some queries on this thread, and count the nodes, blocks or ties met."""
         shelf = self.shelf(len(order), wanted)
         lists, own = taken = shelf.take()
         lists = lists if log is None else lists._replace(log=log)
@@ -146,6 +151,15 @@ class Path(ABC):
         met: int = self._search.given(self.kinds)(self.structure, collector, scratch or own, order)
         shelf.put_back(taken)
         return met
+
+    def count_met(self, trial: Request, scratch: Any = None) -> int:
+        """`run` a few queries just for that count."""
+        order = IN_TURN[: len(trial.queries)]
+        return self.run(self.metric, trial, trial.k, order, scratch=scratch)
+
+    def serves(self, k: int) -> bool:
+        """Whether it can find the k nearest rows or, for 0, those in a radius."""
+        return True
 
 
 class TreePath(Path):
@@ -213,15 +227,10 @@ class TreePath(Path):
     def _new_scratch(slots: int, width: int) -> Trail:
         return new_trail(width, 0)
 
-    def visits(self, queries: Floats, k: int, trail: Trail | None = None) -> int:
-        """Search for a few queries just to count the nodes visited."""
-        order = IN_TURN[: len(queries)]
-        return self.run(self.metric, plain_request(queries, k), k, order, scratch=trail)
-
     def trace(self, query: Floats) -> Ints:
         """The nodes visited on the way to a single query's nearest row."""
         trail = new_trail(self.shape.width, len(self.structure.nodes))
-        return trail.visited[: self.visits(query, 1, trail)]
+        return trail.visited[: self.count_met(plain_request(query, 1), trail)]
 
     def some_rows(self, numbers: NDArray[Any]) -> Store:
         """The rows with these numbers, which are in order."""
@@ -262,12 +271,6 @@ class ScanPath(Path):
         blocks, store = build_blocks(points, metric, crew)
         super().__init__(metric, store, blocks, blocks.coding)
 
-    def by_row(self, crew: Crew) -> Store:
-        return self.store
-
-    def renumber(self, numbers: NDArray[np.int32], size: int, whole: Callable[[], Store]) -> None:
-        self.store = whole()._replace(rows=numbers[self.store.rows])
-
     @staticmethod
     @lru_cache
     def nanoseconds(shape: Shape, wanted: int) -> float:
@@ -287,3 +290,34 @@ class ScanPath(Path):
         return queries
 
     _new_scratch = staticmethod(new_probes)
+
+
+class DirectPath(Path):
+    """It builds nothing, and finds only nearest rows."""
+
+    name = "brute"
+    _search = direct
+
+    def __init__(self, points: Store, metric: Metric) -> None:
+        _, size, values, _, frames = points
+        super().__init__(metric, Store(BY_ROW, size, values, _NUMBERS[:size], frames), ())
+
+    def serves(self, k: int) -> bool:
+        return serves(self.metric, k)
+
+    @staticmethod
+    @lru_cache
+    def nanoseconds(shape: Shape, wanted: int) -> float:
+        return shape.direct(wanted)
+
+    def _in_order(self, request: Request, crew: Crew) -> Ints:
+        return np.arange(len(request.queries))
+
+    def pieces(self, count: int, wanted: int, threads: int, time: float) -> list[slice]:
+        rounds = -(-count // (_LONGEST_PIECE * threads))
+        return spans(count, -(-count // (rounds * threads)), LANES)
+
+    def _slots(self, queries: int, wanted: int) -> int:
+        return 1
+
+    _new_scratch = staticmethod(new_table)

@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 
 from nearkin import stored
 from nearkin.engine.grow import TUNED
-from nearkin.engine.plan import Planner, choose_layout
+from nearkin.engine.layout import choose_layout
+from nearkin.engine.plan import Planner
 from nearkin.engine.threads import Crew
 from nearkin.inputs import Names
 from nearkin.metrics import Space
@@ -54,7 +55,8 @@ class Built:
         space, crew = recipe.space, Crew(recipe.n_jobs)
         layout = choose_layout(recipe.algorithm, recipe.split, recipe.leaf_size, points.shape)
         # A tree copies the points as it arranges them, so a plain metric needs no copy before that.
-        copy = not spare and (layout.algorithm != "kd_tree" or not space.is_plain)
+        is_arranged = layout.algorithm == "kd_tree" and layout.is_built_at_once(points.shape)
+        copy = not spare and not (is_arranged and space.is_plain)
         values, ordinary = stored.checked(points, space, recipe.columns, copy, crew)
         if fit:
             space.fit(values)

@@ -23,6 +23,7 @@ from nearkin.engine.distance import (
     term,
 )
 from nearkin.engine.grow import DEEPEST
+from nearkin.engine.insertion import Search, clear_from, insert
 from nearkin.engine.jit import inline, kernel
 from nearkin.engine.nodes import TWINS, span
 from nearkin.engine.request import Ints
@@ -53,15 +54,6 @@ class _Stamps(NamedTuple):
     version: int
 
 
-class _Search(NamedTuple):
-    """One query, and its answer so far."""
-
-    query: Floats
-    radius: float
-    distances: Floats
-    ids: Ints
-
-
 @intrinsic  # type: ignore[untyped-decorator]
 def _new_stack(_: Any) -> Any:
     """Room for a node from each level, on the machine's stack: an array would take far longer."""
@@ -73,15 +65,14 @@ def _new_stack(_: Any) -> Any:
 
 
 @inline
-def _search_for(distances: Floats, ids: Ints, queries: Floats, radii: Floats, at: int) -> _Search:
-    return _Search(queries[at], radii[at if len(radii) > 1 else 0], distances[at], ids[at])
+def _search_for(distances: Floats, ids: Ints, queries: Floats, radii: Floats, at: int) -> Search:
+    return Search(queries[at], radii[at if len(radii) > 1 else 0], distances[at], ids[at])
 
 
 @inline
-def _begin(search: _Search, empty: int) -> bool:
+def _begin(search: Search, empty: int) -> bool:
     """Clear the answer, and tell whether the query is finite."""
-    for at in range(len(search.ids)):
-        search.distances[at], search.ids[at] = math.inf, empty
+    clear_from(search, 0, empty)
     zero = 0.0
     for value in search.query:
         zero += value * 0.0
@@ -89,25 +80,14 @@ def _begin(search: _Search, empty: int) -> bool:
 
 
 @inline
-def _bound(metric: Metric, search: _Search) -> float:
+def _bound(metric: Metric, search: Search) -> float:
     distance = min(search.radius, search.distances[len(search.distances) - 1])
     return bound_at(metric, distance) if distance < math.inf else math.inf
 
 
 @inline
-def _insert(search: _Search, distance: float, id_: int) -> None:
-    """An empty slot holds infinity and a marker past every id, so any row comes before it."""
-    distances, ids, at = search.distances, search.ids, len(search.ids)
-    while at and (distance, id_) < (distances[at - 1], ids[at - 1]):
-        at -= 1
-        if at + 1 < len(ids):
-            distances[at + 1], ids[at + 1] = distances[at], ids[at]
-        distances[at], ids[at] = distance, id_
-
-
-@inline
 def _offer(
-    rows: Rows, stamps: _Stamps, search: _Search, start: int, stop: int, most: int, bound: float
+    rows: Rows, stamps: _Stamps, search: Search, start: int, stop: int, most: int, bound: float
 ) -> float:
     """Offer the live rows at these places, or at least the first `most`. Returns the new bound."""
     while start < stop and most > 0:
@@ -119,8 +99,9 @@ def _offer(
             if stamps.version and 0 < stamps.removed[row] <= stamps.version:
                 continue
             distance = exact(rows.metric, Row(rows.columns[:, place], 0.0, 1.0), search.query)
-            if distance <= search.radius:
-                _insert(search, distance, rows.table[row] if len(rows.table) else rows.first + row)
+            # An empty slot holds infinity and a marker past every id, so any row comes before it.
+            id_ = rows.table[row] if len(rows.table) else rows.first + row
+            insert(search, len(search.ids), distance, id_)
             bound, most = _bound(rows.metric, search), most - 1
             near &= bits(levels <= bound)
         start += MOST_OFFERED
