@@ -13,14 +13,14 @@ from nearkin.engine.limits import aim_at, cutoff, limits, score
 from nearkin.engine.offsets import GROUP, Origin, new_offsets, offsets_of
 from nearkin.engine.probes import new_probes
 from nearkin.engine.request import row_store
-from nearkin.engine.rounding import LEVELS, Rounded, Target, encode
+from nearkin.engine.rounding import FINE, LEVELS, Rounded, Target, encode, words_for
 from nearkin.engine.simd.memory import load, store
 
 
 @kernel
-def round_rows(metric, points, origin, offsets, no_box, target, facts):
+def round_rows(metric, coding, points, origin, offsets, no_box, target, facts):
     offsets_of(metric, points, 0, GROUP, origin, offsets, no_box)
-    rounded = encode(metric.filter, offsets, len(origin.centre), origin.mixes, target)[0]
+    rounded = encode(coding, offsets, len(origin.centre), origin.mixes, target)[0]
     for field in range(len(rounded)):
         store(facts, (field, 0), rounded[field])
 
@@ -39,30 +39,32 @@ def judge(metric, sums, facts, probes, bounds, radius, out):
         out[2, row] = out[3, row]
 
 
-def rounded(values, metric, mixes):
-    """Each row's signed bytes, and the fields of Rounded."""
+def rounded(values, metric, coding, mixes):
+    """Each row's signed codes, and the fields of Rounded."""
     width = values.shape[1]
     points = row_store(values)._replace(rows=np.arange(GROUP, dtype=np.int32))
-    words, facts = np.empty((-(-width // 4), GROUP), np.int32), np.empty((3, GROUP), np.float32)
+    words = np.empty((words_for(coding, width), GROUP), np.int32)
+    facts = np.empty((3, GROUP), np.float32)
     origin, target = Origin(np.zeros(width), 1.0, mixes), Target(words, 0, LEVELS, 0)
-    round_rows(metric, points, origin, new_offsets(width), np.empty((0, 0)), target, facts)
-    return words.T.copy().view(np.int8).astype(np.int64), facts
+    round_rows(metric, coding, points, origin, new_offsets(width), np.empty((0, 0)), target, facts)
+    return words.T.copy().view(np.int16 if coding == FINE else np.int8).astype(np.int64), facts
 
 
-def judged(rows, queries, p, mixes=False):
+def judged(rows, queries, p, mixes=False, coding=None):
     """The true filter values and the three results of `judge`, each by (query, row)."""
     metric = new_metric(p, PLAIN, 1.0, None, None, np.full((1, rows.shape[1]), 0.5))
     assert metric.scale == 1
-    codes, facts = rounded(rows, metric, mixes)
+    coding = coding or metric.filter
+    codes, facts = rounded(rows, metric, coding, mixes)
     probes, results = new_probes(1, 1).probes, np.empty((GROUP, 4, GROUP), np.float32)
     gaps = np.abs(rows.astype(np.longdouble) - queries[:, None])
     truth = gaps.max(axis=2) if p == np.inf else (gaps**p).sum(axis=2)
-    own_codes, own_facts = rounded(queries, metric, mixes)
+    own_codes, own_facts = rounded(queries, metric, coding, mixes)
     for own, (error, norm, size), bounds, out in zip(
         own_codes, own_facts.T, truth, results, strict=True
     ):
         sums = {
-            2: codes @ own,
+            2: (codes @ own).astype(np.int32),
             1: (np.minimum(codes, own) + 128).sum(axis=1),
             np.inf: np.abs(codes - own).max(axis=1),
         }[p].astype(np.float32)
@@ -78,14 +80,14 @@ def assert_sound(truth, low, high, room):
     assert (room >= 0).all()
 
 
-@pytest.mark.parametrize("p", [2.0, 1.0, np.inf])
+@pytest.mark.parametrize(("p", "coding"), [(2.0, None), (2.0, FINE), (1.0, None), (np.inf, None)])
 @pytest.mark.parametrize("width", [1, 5, 16, 23, 200, 20_000])
-def test_limits_hold_at_every_scale(p, width, rng):
+def test_limits_hold_at_every_scale(p, coding, width, rng):
     for _ in range(2 if width > 1000 else 30):
         sizes = 10.0 ** rng.choice([-45, -20, -8, 0, 1.5, 2, 4, 11, 13, 60], (2, GROUP, 1))
         rows, queries = rng.standard_t(rng.choice([1, 3, 50]), (2, GROUP, width)) * sizes
         queries[:4] = rows[:4] * (1 + rng.choice([0, 1e-9, 1e-3], (4, 1)))
-        assert_sound(*judged(rows, queries, p, mixes=bool(width >= 16 and rng.integers(2))))
+        assert_sound(*judged(rows, queries, p, bool(width >= 16 and rng.integers(2)), coding))
 
 
 @pytest.mark.parametrize("is_near", [False, True])

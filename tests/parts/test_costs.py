@@ -67,7 +67,7 @@ def test_memory_stays_within_twice_that_of_a_new_index(width, dtype, rng):
         index.remove(rng.choice(index.ids, 40, replace=False))
         index.add(draw(40 if step < 100 else 5))
         new = nearkin.Index(index.points)
-        new.query(draw(1))
+        new.count(draw(1), 0)  # Which no direct search answers.
         index.query(draw(1))
         assert index.nbytes <= 2 * new.nbytes
 

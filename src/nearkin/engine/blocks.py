@@ -110,10 +110,8 @@ def _pack(scan: Blocks, metric: Metric, points: Store, share: _Share) -> None:
     offset, width = ROW_OFFSET if metric.filter == EUCLIDEAN else OFFSET, len(metric.stretch)
     for own in range(len(share.radii)):
         start, stop = span(scan.blocks[share.first + own])
-        origin, longest = (
-            origin_of(scan, scan.blocks[share.first + own]),
-            splat(np.float32(0.0), GROUP),
-        )
+        origin = origin_of(scan, scan.blocks[share.first + own])
+        longest = splat(np.float32(0.0), GROUP)
         for place in range(max(start, share.start), min(stop, share.stop), GROUP):
             count = min(stop - place, GROUP)
             offsets_of(metric, points, place, count, origin, share.offsets, share.boxes[own])

@@ -289,10 +289,8 @@ def _break_ties(run: _Pass, group: Ints, crowded: int) -> int:
                 store(table.ladder, (0, 0), keys)
             while near:
                 lane, near, measured = lowest_bit(near), near & (near - 1), measured + 1
-                search, filled = _search_for(run.collector, group[lane]), table.lanes[_FILLED, lane]
-                filled = table.lanes[_FILLED, lane] = _admit(
-                    run, search, filled, table.ladder[0, lane]
-                )
+                search, key = _search_for(run.collector, group[lane]), table.ladder[0, lane]
+                table.lanes[_FILLED, lane] = _admit(run, search, table.lanes[_FILLED, lane], key)
     return measured
 
 

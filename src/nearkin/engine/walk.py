@@ -178,10 +178,8 @@ def _count_whole(tree: Tree, collector: Collector, trail: Trail, at: int, live: 
         number, whole = lowest_bit(whole), whole & (whole - 1)
         slot = collector.lists.slots[number]
         if start >= first_wanted(collector.request, slot.query):
-            slot.found, live = (
-                slot.found + worth(collector.request, start, stop),
-                live ^ 1 << number,
-            )
+            slot.found += worth(collector.request, start, stop)
+            live ^= 1 << number
     return live
 
 
