@@ -96,17 +96,16 @@ class Case:
     def against_paths(self) -> tuple[float, str]:
         """How far "auto" is behind the better forced path, on a build and its queries."""
         auto = self.search.ours()
-        entrants, totals = {"auto": auto}, {"auto": harness.time_ours(auto).total}
+        entrants, seconds = {"auto": auto}, harness.time_ours(auto).total
         expected = pickle.dumps(auto.query(auto.build(), None))
         for path in ("kd_tree", "brute"):
-            entrant = replace(
-                self.search.ours(algorithm=path),
-                check=lambda answer: pickle.dumps(answer) == expected,  # The same to the bit.
-            )
-            if not harness.is_hopeless(entrant, self.queries, totals["auto"]):
-                entrants[path], totals[path] = entrant, harness.time_ours(entrant).total
-        for path, entrant in entrants.items():  # A second round, as the machine's speed drifts.
-            totals[path] = min(totals[path], harness.best_times(entrant).total)
+            entrant = self.search.ours(algorithm=path)
+            if not harness.is_hopeless(entrant, self.queries, seconds):
+                entrants[path] = entrant
+                if pickle.dumps(entrant.query(entrant.build(), None)) != expected:
+                    raise AssertionError(f'{path} and "auto" give different bits')
+        best = harness.best_in_turn(*entrants.values(), rounds=2)
+        totals = {path: times.total for path, times in zip(entrants, best, strict=True)}
         lag = totals["auto"] / min(totals.values())
         times = ", ".join(f"{path} {duration(seconds)}" for path, seconds in totals.items())
         return lag, f"{lag:6.2f}x behind: {times}"

@@ -203,10 +203,10 @@ def best_times(entrant: Entrant, *earlier: Times) -> Times:
     return Times(*map(min, zip(*runs, strict=True)))
 
 
-def best_in_turn(*entrants: Entrant) -> list[Times]:
+def best_in_turn(*entrants: Entrant, rounds: int = ROUNDS) -> list[Times]:
     """The best times of each over a few rounds, so that a slow spell does not fall on one alone."""
-    rounds = [[best_times(entrant) for entrant in entrants] for _ in range(ROUNDS)]
-    return [Times(*map(min, zip(*runs, strict=True))) for runs in zip(*rounds, strict=True)]
+    turns = [[best_times(entrant) for entrant in entrants] for _ in range(rounds)]
+    return [Times(*map(min, zip(*runs, strict=True))) for runs in zip(*turns, strict=True)]
 
 
 def _clock(work: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:

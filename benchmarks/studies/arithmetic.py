@@ -13,6 +13,7 @@ from benchmarks.machine import THREADS
 SCANS = ["normal-128", "minilm", "fashion"]
 SUMS = 12  # Independent sums, enough to hide the latency of each.
 ROUNDS = 20_000_000
+TURNS = 8  # A shared machine's speed drifts, so the loop and the scans take turns.
 
 
 class Instruction(NamedTuple):
@@ -64,8 +65,8 @@ def loop(instruction: Instruction) -> str:
         }}"""
 
 
-def peak(instruction: Instruction) -> float:
-    """Multiply-adds a second, on all threads."""
+def spinner(instruction: Instruction, pool: ThreadPoolExecutor) -> Entrant:
+    """The loop on all threads."""
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     llvm.initialize_native_asmparser()
@@ -73,11 +74,11 @@ def peak(instruction: Instruction) -> float:
         llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
     )
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(loop(instruction)), target)
-    spin = ctypes.CFUNCTYPE(None)(engine.get_function_address("spin"))
-    with ThreadPoolExecutor(THREADS) as pool:
-        entrant = Entrant("loop", lambda *_: list(pool.map(lambda _: spin(), range(THREADS))))
-        seconds = harness.best_in_turn(entrant)[0].query
-    return THREADS * ROUNDS * SUMS * instruction.width / seconds
+
+    def spin(_: int) -> None:
+        ctypes.CFUNCTYPE(None)(engine.get_function_address("spin"))()
+
+    return Entrant("loop", lambda *_: list(pool.map(spin, range(THREADS))))
 
 
 def measure() -> str:
@@ -85,16 +86,16 @@ def measure() -> str:
     instruction = next((each for name, each in INSTRUCTIONS.items() if features.get(name)), None)
     if instruction is None:
         return "This processor has no instruction for products of bytes."
-    limit, scans = 0.0, []
-    for row in rows.pick(SCANS):
-        limit = max(limit, peak(instruction))  # A shared machine's speed drifts.
-        search = row.make.search()
-        seconds = harness.best_in_turn(search.ours())[0].query
-        scans.append((row.name, seconds, search.points.size * len(search.queries) / seconds))
-    lines = [
-        (f"`{name}`", duration(seconds), f"{rate / 1e9:,.0f}", f"**{rate / limit:.0%}**")
-        for name, seconds, rate in scans
-    ]
+    searches = [row.make.search() for row in rows.pick(SCANS)]
+    with ThreadPoolExecutor(THREADS) as pool:
+        entrants = spinner(instruction, pool), *(search.ours() for search in searches)
+        peak, *scans = harness.best_in_turn(*entrants, rounds=TURNS)
+    limit, lines = THREADS * ROUNDS * SUMS * instruction.width / peak.query, []
+    for name, search, (seconds, _) in zip(SCANS, searches, scans, strict=True):
+        rate = search.points.size * len(search.queries) / seconds
+        lines.append(
+            (f"`{name}`", duration(seconds), f"{rate / 1e9:,.0f}", f"**{rate / limit:.0%}**")
+        )
     return (
         f"A loop of `{instruction.name}` on {8 * instruction.width}-bit registers, with no memory "
         f"access, does {limit / 1e9:,.0f} billion a second on {THREADS} threads. A row is credited "
