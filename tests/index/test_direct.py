@@ -49,6 +49,14 @@ def test_rows_that_are_twins_only_in_float32_all_count():
         assert nearkin.Index(points).query([[2000]], 3).indices.tolist() == [[99, 98, 97]]
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "chebyshev"])
+def test_a_near_row_whose_gap_to_the_centre_overflows_is_found(metric):
+    points = np.column_stack([np.repeat([-0.9e308, 0.89e308], [7, 5]), np.arange(12) * 1e100])
+    points[11, 0] = 0.898e308
+    with directly():
+        assert nearkin.Index(points, metric).query([[0.897e308, 0]]).indices.tolist() == [[11]]
+
+
 def test_later_twins_stand_in_for_those_that_are_left_out(rng):
     points = np.concatenate([np.zeros((50, 9)), 5 + rng.random((450, 9))])
     index, origin = nearkin.Index(points), np.zeros((40, 9))

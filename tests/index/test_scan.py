@@ -76,6 +76,14 @@ def test_near_blocks_share_an_origin_and_distant_ones_keep_their_own():
     assert 1 < len(set(origins)) < len(origins)
 
 
+def test_blocks_share_an_origin_far_from_zero_and_at_any_scale(rng):
+    points = rng.normal(size=(60_001, 40)) + 1e6
+    points[:, 0] *= 1e-170
+    with np.errstate(all="raise"):
+        origins = scan_of(nearkin.Index(points, algorithm="brute")).blocks["origin"]
+    assert len(set(origins)) < len(origins)
+
+
 def test_very_common_twins_get_a_block_of_their_own_in_a_small_table():
     scan = assert_scanned_exactly(*data.make(data.half_identical, (200, 20)))
     assert scan.blocks["twins"].sum() == 1

@@ -135,8 +135,8 @@ def _empty_boxes(count: int, width: int) -> Floats:
 
 def _share_origin(blocks: Any, centres: Floats, metric: Metric) -> None:
     """Blocks with about the same centre share one, about which a query is rounded only once."""
-    with np.errstate(over="ignore", invalid="ignore"):
-        common = (blocks["stop"] - blocks["start"]) @ centres / blocks["stop"][-1]
+    with np.errstate(all="ignore"):
+        common = np.average(centres, axis=0, weights=blocks["stop"] - blocks["start"])
         apart = np.square((centres - common) * metric.stretch).sum(axis=1)
         near = np.flatnonzero(apart < _SHARED * blocks["core"])
     if len(near) > 1:

@@ -1,4 +1,4 @@
-"""The collector that both paths feed: it has a bound, and takes offers.
+"""The collector that the tree and the scan feed: it has a bound, and takes offers.
 
 A path offers rows with a lower and an upper limit on their filter values. The k smallest upper
 limits give the bound, at no cost in exact distances. Rows wait on a shortlist until it fills or
@@ -72,6 +72,11 @@ def bound_at(metric: Metric, distance: float) -> float:
 
 
 @inline
+def radius_of(request: Request, query: int) -> float:
+    return float(request.radii[query if len(request.radii) > 1 else 0])
+
+
+@inline
 def refuses(request: Request, order: Ints) -> bool:
     """Whether these are all of a request's queries, and one has NaN or infinity.
 
@@ -94,7 +99,7 @@ def begin(collector: Collector, number: int, query: int) -> None:
     if request.mode == WITHIN:
         slot.start = request.offsets[query]
         slot.wanted = request.offsets[query + 1] - slot.start
-    slot.radius = request.radii[query if len(request.radii) > 1 else 0]
+    slot.radius = radius_of(request, query)
     lists.bounds[number] = bound_at(metric, slot.radius) if slot.radius < math.inf else math.inf
     if request.mode >= COUNT:
         inside = min(level_at(metric, slot.radius, metric.over), metric.ceiling, 1e308)

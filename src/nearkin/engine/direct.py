@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.engine.collect import Collector, is_barred, refuses
+from nearkin.engine.collect import Collector, is_barred, radius_of, refuses
 from nearkin.engine.distance import (
     HAMMING,
     WIDTH,
@@ -30,7 +30,7 @@ from nearkin.engine.jit import inline, kernel
 from nearkin.engine.memory import aligned
 from nearkin.engine.offsets import Origin, offsets_from, padded_width
 from nearkin.engine.request import Ints, Store, numbered_row
-from nearkin.engine.rounding import TINY
+from nearkin.engine.rounding import TINY, WILD
 from nearkin.engine.simd.emit import Lanes
 from nearkin.engine.simd.lanes import (
     bits,
@@ -59,8 +59,9 @@ _MOST_WANTED = 62
 
 _SEEN = np.dtype([(name, "i4") for name in ("code", "row", "copies")])
 _LAST_KEY = 0x7FFFFFFF
-_WILD = 2.0**60
-"""Lengths beyond this might overflow float32 when squared."""
+"""Above every real key. Its low bits name a place past the table's end."""
+_LARGEST_GAP = 1e307
+"""A row further than this from the centre may have overflowed float64 on the way to its offsets."""
 _ROUNDING = 2.0**-22
 """Four times the relative error of one float32 operation."""
 
@@ -256,16 +257,17 @@ def _limits(run: _Pass, kth: Lanes, lengths: Lanes) -> Lanes:
     reach = length(norm, reinterpret(kth | run.low_bits, np.float32), 0.0) + error
     room = 1.0 + (len(run.origin.centre) + 8) * _ROUNDING
     floor, ceiling = length(norm, metric.floor, 0.0), length(norm, metric.ceiling, 0.0)
+    ceiling = min(ceiling, _LARGEST_GAP * min(metric.scale, 1.0))
     reach = (reach * (metric.over / metric.under) + error + floor * unit) * room
     limits = reinterpret(level(norm, reach), np.int32) | run.low_bits
-    return where(reach + lengths < min(ceiling * unit, _WILD), limits, _LAST_KEY)
+    return where(reach + lengths < min(ceiling * unit, WILD), limits, _LAST_KEY)
 
 
 @inline
 def _search_for(collector: Collector, query: int) -> Search:
     request = collector.request
     own = slice(query * request.k, (query + 1) * request.k)
-    radius = request.radii[query if len(request.radii) > 1 else 0]
+    radius = radius_of(request, query)
     return Search(request.queries[query], radius, request.distances[own], request.indices[own])
 
 
@@ -285,7 +287,7 @@ def _break_ties(run: _Pass, group: Ints, crowded: int) -> int:
     for first in range(0, run.size, _STEP):
         for keys in _compare(run, first):
             near = crowded & bits(keys <= load(table.lanes, (_LIMIT, 0), LANES))
-            if near:
+            if near:  # The ladder has served its purpose, and lends a rung.
                 store(table.ladder, (0, 0), keys)
             while near:
                 lane, near, measured = lowest_bit(near), near & (near - 1), measured + 1

@@ -20,13 +20,15 @@ class Layout(NamedTuple):
     tree_allowed: bool
     direct_allowed: bool
 
-    def is_small(self, shape: tuple[int, ...]) -> bool:
+    def suits_direct(self, shape: tuple[int, ...]) -> bool:
         """Whether a direct search, which builds nothing, may serve instead."""
         return self.direct_allowed and shape[0] <= MOST_ROWS and shape[0] * shape[1] <= MOST_VALUES
 
     def is_built_at_once(self, shape: tuple[int, ...]) -> bool:
         """A scan that was not asked for can wait: a masked search may never need it."""
-        return (self.algorithm == "kd_tree" or not self.tree_allowed) and not self.is_small(shape)
+        return (self.algorithm == "kd_tree" or not self.tree_allowed) and not self.suits_direct(
+            shape
+        )
 
 
 _USUAL = [Layout(algorithm, TUNED, None, True, True) for algorithm in ("kd_tree", "auto", "brute")]

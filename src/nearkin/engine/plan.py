@@ -31,7 +31,7 @@ class Planner:
     def __init__(self, points: Store, metric: Metric, layout: Layout, crew: Crew) -> None:
         self.metric, self.layout, self.n_jobs = metric, layout, crew.n_jobs
         self.size, self.width = self._shape = Shape(points.size, len(metric.stretch))
-        self._is_open = layout.algorithm == "auto" or layout.is_small(self._shape)
+        self._is_open = layout.algorithm == "auto" or layout.suits_direct(self._shape)
         self._asked = self._next_review = self._most_wanted = self._least_batch = 0
         self._seen: dict[int, Effort | None] = {}
         self._framed = points if len(points.frames) else None

@@ -65,16 +65,16 @@ class Review:
 
     def best(self) -> Path:
         time = self._direct_time(0.0)
-        if path := self._built(time):
+        if path := self._structure(time):
             return path
         path = DirectPath(self.by_row(), self.metric)
         if time > LEAST_TRIED and len(self.work.queries):
             trial = self._trial(direct.LANES)
             ties = path.count_met(trial) / len(trial.queries)
-            return (ties and self._built(self._direct_time(ties))) or path
+            return (ties and self._structure(self._direct_time(ties))) or path
         return path
 
-    def _built(self, direct_time: float) -> Path | None:
+    def _structure(self, direct_time: float) -> Path | None:
         """The tree or the scan, unless a direct search that takes this time is quicker."""
         held, algorithm, shape = self.held, self.layout.algorithm, self.shape
         if algorithm != "auto" and direct_time == math.inf:
@@ -117,7 +117,7 @@ class Review:
 
     def _direct_time(self, ties: float) -> float:
         (total, k, *_), shape = self.work, self.shape
-        if not (self.layout.is_small(shape) and direct.serves(self.metric, k)):
+        if not (self.layout.suits_direct(shape) and direct.serves(self.metric, k)):
             return math.inf
         lanes = -(-total // direct.LANES) * direct.LANES
         each = shape.direct(k, self.metric.filter == EUCLIDEAN, ties)

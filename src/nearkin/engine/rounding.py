@@ -45,7 +45,7 @@ _FINE_LENGTH = 32000
 ETA = 2.0**-17
 """Relative room for all the float32 roundings between a row and a limit."""
 TINY = 2.0**-36
-_WILD = 2.0**40
+WILD = 2.0**40
 """Offsets beyond this would overflow float32 when squared. Such a row is never filtered out."""
 _ROUNDER = 1.5 * 2.0**23
 """Adding this rounds a float32 to a whole number, which then sits in the low bits of the sum."""
@@ -100,7 +100,7 @@ def _add(totals: Lanes, terms: Lanes) -> Lanes:
 @inline
 def _unless_wild(top: Lanes, error: Lanes, norm: Lanes, size: Lanes) -> Rounded:
     """Errors get a margin, since the limits multiply them by roots of slightly low norms."""
-    is_tame = top < _WILD
+    is_tame = top < WILD
     return Rounded(
         where(is_tame, cast(error * (1.0 + 2.0 * ETA), np.float32), math.inf),
         where(is_tame, cast(norm, np.float32), 0.0),

@@ -127,7 +127,7 @@ def sweep(scan: Blocks, collector: Collector, probes: Probes, order: Ints) -> in
         caution = min(_CAUTION / math.sqrt(len(collector.metric.stretch)), 1.0)
     while len(order):
         met, count = met + _sweep(scan, collector, probes, order, caution), 0
-        for slot in range(len(order) if caution < 1.0 else 0):
+        for slot in range(len(order) if caution < 1.0 else 0):  # `order` is still the caller's.
             probes.order[count] = order[slot]
             count += not is_borne_out(collector, slot)
         order, caution = probes.order[:count], 1.0
