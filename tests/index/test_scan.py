@@ -72,16 +72,13 @@ def test_near_blocks_share_an_origin_and_distant_ones_keep_their_own():
     points[-20_000:-10_000] += 300
     points[-10_000:] -= 300
     queries[10:20] += 300
+    for rows in points, queries:
+        rows += 1e6
+        rows[:, 0] *= 1e-170
+    with np.errstate(all="raise"):
+        nearkin.Index(points, algorithm="brute")
     origins = assert_scanned_exactly(points, queries).blocks["origin"]
     assert 1 < len(set(origins)) < len(origins)
-
-
-def test_blocks_share_an_origin_far_from_zero_and_at_any_scale(rng):
-    points = rng.normal(size=(60_001, 40)) + 1e6
-    points[:, 0] *= 1e-170
-    with np.errstate(all="raise"):
-        origins = scan_of(nearkin.Index(points, algorithm="brute")).blocks["origin"]
-    assert len(set(origins)) < len(origins)
 
 
 def test_very_common_twins_get_a_block_of_their_own_in_a_small_table():
