@@ -34,7 +34,7 @@ def directly():
 
 def may_be_direct(index):
     planner = index._ledger.now.parts[0].planner
-    return planner.layout.is_small(planner._shape) and serves(planner.metric, 1)
+    return planner.layout.suits_direct(planner._shape) and serves(planner.metric, 1)
 
 
 def is_direct(index):

@@ -81,6 +81,34 @@ def test_near_blocks_share_an_origin_and_distant_ones_keep_their_own():
     assert 1 < len(set(origins)) < len(origins)
 
 
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        (data.half_identical, {}),
+        (data.wild_rows, {"p": 1}),
+        (data.grid, {"metric": "cosine"}),
+        (data.huge, {}),
+    ],
+)
+def test_many_queries_get_a_scan_in_order_of_length_with_the_same_answers(kind, options):
+    points, queries = data.make(kind, (20_000, 50))
+    index, groups = nearkin.Index(points, algorithm="brute", **options), np.arange(20_000) // 3
+    ranking, first = Ranking(index, queries), scan_of(index)
+    found = index.query(k=3, groups=groups)
+    assert scan_of(index) is not first
+    assert_same_bits(index.query(queries, 20), ranking.nearest(20))
+    expected = Ranking(index, points[:30]).nearest(3, allowed=groups != groups[:30, None])
+    assert_same_bits([part[:30] for part in found], expected)
+
+
+def test_a_sorted_scan_has_its_central_rows_first(rng):
+    points = rng.normal(size=(20_000, 50))
+    (index := nearkin.Index(points)).query(points[:8000])
+    rows = index._ledger.now.parts[0].planner._held.store.rows[:20_000]
+    assert np.array_equal(np.sort(rows), np.arange(20_000))
+    assert (np.diff(np.square(points[rows]).reshape(10, -1).sum(axis=1)) > 0).all()
+
+
 def test_very_common_twins_get_a_block_of_their_own_in_a_small_table():
     scan = assert_scanned_exactly(*data.make(data.half_identical, (200, 20)))
     assert scan.blocks["twins"].sum() == 1

@@ -20,6 +20,7 @@ from nearkin.engine.glance import (
     surveyor_of,
 )
 from nearkin.engine.jit import Fixed, inline, kernel
+from nearkin.engine.lengths import sort_by_length, worth_sorting
 from nearkin.engine.memory import aligned
 from nearkin.engine.nodes import Nodes, join_boxes, span
 from nearkin.engine.offsets import GROUP, Offsets, Origin, new_offsets, offsets_of, padded_width
@@ -186,10 +187,12 @@ def _wrap(scan: Blocks) -> None:
     join_boxes.given(scan.hulls.dtype)(scan.nodes, scan.hulls)
 
 
-def build_blocks(points: Store, metric: Metric, crew: Crew) -> tuple[Blocks, Store]:
+def build_blocks(points: Store, metric: Metric, crew: Crew, sorts: bool) -> tuple[Blocks, Store]:
     """The blocks for a row-major store, and that store with its places filled in."""
     cuts, closeness = plan_cuts(points, surveyor_of(metric))
     nodes, (blocks, centres, points) = cuts.nodes, _lay_out(points, metric, cuts, crew)
+    if sorts:
+        sort_by_length(points, metric, worth_sorting(blocks, metric), centres, crew)
     width, panels = points.values.shape[1], len(points.rows) // PANEL
     coding = _coding_for(points, metric, closeness)
     scan = Blocks(

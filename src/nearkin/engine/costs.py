@@ -51,6 +51,14 @@ class Shape(NamedTuple):
     def pack(self) -> float:
         return 35_000 + self.rows * (28 + 1.8 * self.width)
 
+    def sort(self) -> float:
+        """Putting a scan's rows in order of length."""
+        return self.rows * (10 + 0.65 * self.width)
+
+    def saved_by_sort(self, k: int) -> float:
+        """A search in a radius has its bound from the start, and gains nothing."""
+        return 0.08 * self.sweep(k, self.rows) if k else 0.0
+
     def unpack(self) -> float:
         """Putting a tree's rows back in their order."""
         return self.rows * (10 + 2 * self.width)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from nearkin.engine.direct import MOST_ROWS, MOST_VALUES
 from nearkin.engine.grow import CYCLE, TUNED, VARIANCE
 
-_ALWAYS_TREE = 4
+_ALWAYS_TREE = 6
 _ALWAYS_SCAN = 48
 """Outside these column counts one structure is never far behind, so nothing is weighed."""
 

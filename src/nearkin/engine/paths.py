@@ -16,6 +16,7 @@ from nearkin.engine.distance import COSINE, Floats, Metric
 from nearkin.engine.gauge import with_zero_vectors
 from nearkin.engine.grow import TUNED, Plot, fit_boxes, grow
 from nearkin.engine.jit import kernel
+from nearkin.engine.lengths import worth_sorting
 from nearkin.engine.memory import aligned
 from nearkin.engine.nodes import in_tree_order
 from nearkin.engine.probes import new_probes
@@ -267,9 +268,13 @@ class ScanPath(Path):
     name = "brute"
     _search = sweep
 
-    def __init__(self, points: Store, metric: Metric, crew: Crew) -> None:
-        blocks, store = build_blocks(points, metric, crew)
+    def __init__(self, points: Store, metric: Metric, crew: Crew, sorts: bool) -> None:
+        blocks, store = build_blocks(points, metric, crew, sorts)
         super().__init__(metric, store, blocks, blocks.coding)
+        self._is_sorted = sorts
+
+    def gains_by_sorting(self) -> bool:
+        return not self._is_sorted and len(worth_sorting(self.structure.blocks, self.metric)) > 0
 
     @staticmethod
     @lru_cache

@@ -1,5 +1,6 @@
 """Holding an index's points in one path at a time, and changing it when that pays."""
 
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -31,7 +32,7 @@ class Planner:
     def __init__(self, points: Store, metric: Metric, layout: Layout, crew: Crew) -> None:
         self.metric, self.layout, self.n_jobs = metric, layout, crew.n_jobs
         self.size, self.width = self._shape = Shape(points.size, len(metric.stretch))
-        self._is_open = layout.algorithm == "auto" or layout.suits_direct(self._shape)
+        self._is_open = layout.algorithm != "kd_tree" or layout.suits_direct(self._shape)
         self._asked = self._next_review = self._most_wanted = self._least_batch = 0
         self._seen: dict[int, Effort | None] = {}
         self._framed = points if len(points.frames) else None
@@ -69,7 +70,8 @@ class Planner:
             raise ValueError("an index with algorithm='brute' has no tree; use 'kd_tree' or 'auto'")
         tree = self._built("kd_tree")
         assert isinstance(tree, TreePath)
-        return self._hold(tree) if self._is_open else tree
+        may_stay = self.layout.algorithm != "brute" or self.layout.suits_direct(self._shape)
+        return self._hold(tree) if may_stay else tree
 
     def lane(self, total: int, k: int) -> Lane | None:
         """The way to answer a small job at once, unless the choice of path is due for review."""
@@ -109,7 +111,8 @@ class Planner:
         self._next_review = _REVIEW_STEP * asked
         self._most_wanted = _REVIEW_STEP * (k or USUAL_HITS)
         facts = self.metric, self.layout, self._shape, work, asked, self._seen.get(k)
-        path = (review := Review(self._held, self.by_row, self._built, *facts)).best()
+        build = partial(self._built, saved_by_sort=total * self._shape.saved_by_sort(k))
+        path = (review := Review(self._held, self.by_row, build, *facts)).best()
         self._seen = {k: review.seen}
         self._least_batch = min(total, LANES) // _REVIEW_STEP if type(path) is DirectPath else 0
         return self._hold(path)
@@ -119,15 +122,19 @@ class Planner:
             self._held, self._lanes = path, {}
         return path
 
-    def _built(self, algorithm: str) -> Path:
-        """The tree or the scan: the one that is held, or else a new one."""
-        held, layout = self._held, self.layout
-        if isinstance(held, TreePath if algorithm == "kd_tree" else ScanPath):
-            return held
-        points, crew = self.by_row(), Crew(self.n_jobs)
+    def _built(self, algorithm: str, saved_by_sort: float = 0.0) -> Path:
+        """The tree or the scan: the one that is held, unless a sorted scan pays at once."""
+        held, layout, crew = self._held, self.layout, Crew(self.n_jobs)
         if algorithm == "kd_tree":
-            return TreePath(points, self.metric, crew, layout.rule, layout.leaf_size)
-        return ScanPath(points, self.metric, crew)
+            if isinstance(held, TreePath):
+                return held
+            return TreePath(self.by_row(), self.metric, crew, layout.rule, layout.leaf_size)
+        gain = saved_by_sort - self._shape.sort()
+        if isinstance(held, ScanPath) and (
+            gain < self._shape.pack() or not held.gains_by_sorting()
+        ):
+            return held
+        return ScanPath(self.by_row(), self.metric, crew, gain > 0)
 
     def _narrow(self, work: Work, allowed: NDArray[np.bool_]) -> Path | None:
         """A path over the allowed rows alone, if that is quicker than passing over the others."""

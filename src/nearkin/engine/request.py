@@ -127,9 +127,8 @@ def numbered_row(points: Store, number: int) -> Row:
 
 
 @inline
-def fetch_row(points: Store, place: int) -> None:
+def fetch_row(points: Store, number: int) -> None:
     """Send for a row of a row-major store."""
-    number = points.rows[place]
     width = min(points.values.shape[1], _MOST_FETCHED // points.values.itemsize)
     for j in range(0, width, 64 // points.values.itemsize):
         prefetch(points.values, (number, j))

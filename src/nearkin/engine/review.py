@@ -23,6 +23,8 @@ from nearkin.engine.request import (
 
 LEAST_TRIED = 400_000
 """Nanoseconds of work, below which a path is used without a trial."""
+_DOUBT, _LEAST_DOUBTED = 4, 10 * LEAST_TRIED
+"""Nor is there one below this much work, if the tree would win with so many times the visits."""
 _TRIAL_SHARE = 0.02
 """A tree that takes this share of a search's time to build is tried, whatever a glance suggests."""
 _MOST_TRIED = 48
@@ -100,7 +102,9 @@ class Review:
             if not self.seen and lead(effort) < price < lead(self._guess(0.0)):
                 effort = self._guess(closeness_of(self.by_row(), self.metric))
             if lead(effort) > price or (price < _TRIAL_SHARE * longest and not self.seen):
-                effort = self._try(tree := self.build("kd_tree"), longest, effort)
+                tree, worst = self.build("kd_tree"), Effort(effort.wanted, _DOUBT * effort.visits)
+                is_clear = longest < _LEAST_DOUBTED and lead(worst) > 0
+                effort = effort if is_clear else self._try(tree, longest, effort)
                 if lead(effort) > 0:
                     return tree
         return self.build("brute") if self._scan_time(effort) <= direct_time else None

@@ -26,7 +26,7 @@ _FEWEST_IN_LANES = 4
 _fetch = choice(
     {
         True: lambda by_column, points, place: None,
-        False: lambda by_column, points, place: fetch_row(points, place),
+        False: lambda by_column, points, place: fetch_row(points, points.rows[place]),
     }
 )
 

@@ -20,7 +20,7 @@ _STRETCH_BYTES = 1 << 18
 _CAUTION = 4.0
 """The usual error is about the worst over √(2 x columns). This allows for five or six times it."""
 _TRUSTED = 8
-"""After so many queries in a row have reached a box, only one in so many is tested against it."""
+"""After so many queries in a row have reached a box, ever fewer are tested against it."""
 
 
 @inline
@@ -48,12 +48,13 @@ def _sweep_block(visit: Visit, active: int) -> None:
 @inline
 def _reach(collector: Collector, boxes: Any, box: int, crowd: Any, kept: Any) -> int:
     """Keep those of a crowd of slots whose bounds may reach a box, and count them."""
-    count = streak = 0
+    count = streak = due = 0
     for slot in crowd:
         bound, streak = collector.lists.bounds[slot], streak + 1
-        if bound < math.inf and (streak <= _TRUSTED or streak % _TRUSTED == 0):
+        if bound < math.inf and (streak <= _TRUSTED or streak >= due):
             query = collector.request.queries[collector.lists.slots[slot].query]
             streak *= box_level(collector.metric, boxes, box, query, False) <= bound
+            due = streak + streak // 2
         if streak:
             kept[count], count = slot, count + 1
     return count
@@ -74,7 +75,7 @@ def _sweep_leaf(
     scan: Blocks, collector: Collector, probes: Probes, node: Any, crowd: Any, caution: float
 ) -> int:
     met, kept = 0, probes.crowds[len(probes.crowds) - 1]
-    for number in range(node.start, node.stop):
+    for number in range(node.stop - 1, node.start - 1, -1):  # Twins give a bound at little cost.
         visit = Visit(scan, collector, probes, scan.blocks[number], kept, caution)
         active = _reach(collector, scan.boxes, number, crowd, kept)
         if active:
