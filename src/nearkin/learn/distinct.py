@@ -130,9 +130,12 @@ def _words(rows: NDArray[Any]) -> NDArray[np.uint32]:
 
 @inline
 def _hash(words: NDArray[np.uint32], row: int, step: int) -> Any:
-    state = _ODD
+    """Each word is scrambled with its position and then added, so that none waits for another."""
+    state = salt = _ODD
     for word in range(0, words.shape[1], step):
-        state = (state ^ (state >> np.uint64(29)) ^ np.uint64(words[row, word])) * _ODD
+        salt += _ODD
+        mixed = (salt ^ np.uint64(words[row, word])) * _ODD
+        state += (mixed ^ (mixed >> np.uint64(32))) * (mixed | np.uint64(1))
     return (state ^ (state >> np.uint64(32))) * _ODD
 
 
