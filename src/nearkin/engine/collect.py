@@ -23,6 +23,7 @@ from nearkin.engine.request import (
     Ints,
     Request,
     Store,
+    radius_of,
 )
 from nearkin.engine.shortlists import (
     INFINITE_KEY,
@@ -72,11 +73,6 @@ def bound_at(metric: Metric, distance: float) -> float:
 
 
 @inline
-def radius_of(request: Request, query: int) -> float:
-    return float(request.radii[query if len(request.radii) > 1 else 0])
-
-
-@inline
 def refuses(request: Request, order: Ints) -> bool:
     """Whether these are all of a request's queries, and one has NaN or infinity.
 
@@ -99,7 +95,7 @@ def begin(collector: Collector, number: int, query: int) -> None:
     if request.mode == WITHIN:
         slot.start = request.offsets[query]
         slot.wanted = request.offsets[query + 1] - slot.start
-    slot.radius = radius_of(request, query)
+    slot.radius = radius_of(request.radii, query)
     lists.bounds[number] = bound_at(metric, slot.radius) if slot.radius < math.inf else math.inf
     if request.mode >= COUNT:
         inside = min(level_at(metric, slot.radius, metric.over), metric.ceiling, 1e308)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.engine.collect import Collector, is_barred, radius_of, refuses
+from nearkin.engine.collect import Collector, is_barred, refuses
 from nearkin.engine.distance import (
     HAMMING,
     WIDTH,
@@ -29,7 +29,7 @@ from nearkin.engine.insertion import Search, clear_from, insert
 from nearkin.engine.jit import inline, kernel
 from nearkin.engine.memory import aligned
 from nearkin.engine.offsets import Origin, offsets_from, padded_width
-from nearkin.engine.request import Ints, Store, numbered_row
+from nearkin.engine.request import Ints, Store, numbered_row, radius_of
 from nearkin.engine.rounding import TINY, WILD
 from nearkin.engine.simd.emit import Lanes
 from nearkin.engine.simd.lanes import (
@@ -267,7 +267,7 @@ def _limits(run: _Pass, kth: Lanes, lengths: Lanes) -> Lanes:
 def _search_for(collector: Collector, query: int) -> Search:
     request = collector.request
     own = slice(query * request.k, (query + 1) * request.k)
-    radius = radius_of(request, query)
+    radius = radius_of(request.radii, query)
     return Search(request.queries[query], radius, request.distances[own], request.indices[own])
 
 

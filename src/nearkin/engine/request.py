@@ -80,6 +80,11 @@ class Request(NamedTuple):
     """The answers, flat. From COUNT on, the modes put their counts here."""
 
 
+@inline
+def radius_of(radii: Floats, query: int) -> float:
+    return float(radii[query if len(radii) > 1 else 0])
+
+
 def plain_request(queries: Floats, k: int) -> Request:
     found = np.empty(len(queries) * k), np.empty(len(queries) * k, np.int64)
     return Request(NEAREST, k, queries, NO_LIMIT, ALL_ALLOWED, -1, NO_INTS, NO_INTS, *found)

@@ -26,7 +26,7 @@ from nearkin.engine.grow import DEEPEST
 from nearkin.engine.insertion import Search, clear_from, insert
 from nearkin.engine.jit import inline, kernel
 from nearkin.engine.nodes import TWINS, span
-from nearkin.engine.request import Ints
+from nearkin.engine.request import Ints, radius_of
 from nearkin.engine.shortlists import MOST_OFFERED
 from nearkin.engine.simd.lanes import bits, lowest_bit
 from nearkin.engine.simd.memory import prefetch
@@ -66,7 +66,7 @@ def _new_stack(_: Any) -> Any:
 
 @inline
 def _search_for(distances: Floats, ids: Ints, queries: Floats, radii: Floats, at: int) -> Search:
-    return Search(queries[at], radii[at if len(radii) > 1 else 0], distances[at], ids[at])
+    return Search(queries[at], radius_of(radii, at), distances[at], ids[at])
 
 
 @inline
