@@ -23,4 +23,6 @@ VARIANTS = {"avx2 with vnni", "avx512 without vnni"}
 
 if __name__ == "__main__":
     for target in sorted(TARGETS.keys() - VARIANTS):
-        print(*map("=".join, TARGETS[target].items()))
+        # Kernels index alike on every target, so one run with bounds checks serves for all.
+        checks = {"NUMBA_BOUNDSCHECK": "1"} if target == "portable" else {}
+        print(*map("=".join, (TARGETS[target] | checks).items()))

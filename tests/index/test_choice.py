@@ -49,13 +49,13 @@ def test_a_tree_is_built_once_enough_queries_have_come(rng):
 
 
 def test_a_small_first_query_may_come_while_a_large_one_builds(rng, monkeypatch):
-    points, answers = thin(rng, 9000, 6), []
+    points, answers = thin(rng, 9000, 8), []
     index, build = nearkin.Index(points), plan.Planner._built
 
-    def interrupted(planner, algorithm):  # As another thread would, before any path is held.
+    def interrupted(*arguments, **more):  # As another thread would, before any path is held.
         monkeypatch.undo()
         answers.append(index.query(points[7]))
-        return build(planner, algorithm)
+        return build(*arguments, **more)
 
     monkeypatch.setattr(plan.Planner, "_built", interrupted)
     assert index.query(points).indices.ravel().tolist() == list(range(9000))

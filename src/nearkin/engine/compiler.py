@@ -6,6 +6,7 @@ the wait for a first answer. Here pieces are only translated, and each kernel is
 
 from collections.abc import Callable
 from functools import cache, partial
+from graphlib import TopologicalSorter
 from typing import Any
 
 import numba
@@ -36,17 +37,28 @@ class _Library(JITCodeLibrary):  # type: ignore[misc]
 
 
 class _Piece(_Library):
-    """Code that is only ever linked into a kernel."""
+    """Code that is only ever linked into a kernel, along with the libraries that it calls."""
 
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
+    def finalize(self) -> None:
         self._finalized = True
+
+
+def _callees(library: Any) -> list[Any]:
+    return library._linking_libraries if isinstance(library, _Piece) else []
 
 
 class _Whole(_Library):
     """A kernel. It takes one round of optimisation, where Numba would spend three."""
+
+    def finalize(self) -> None:
+        """Link each piece once, after all its callers: the linker drops what is not yet called."""
+        graph, waiting = {}, list(self._linking_libraries)
+        while waiting:
+            if (library := waiting.pop()) not in graph:
+                graph[library] = _callees(library)
+                waiting += graph[library]
+        self._linking_libraries[:] = reversed([*TopologicalSorter(graph).static_order()])
+        super().finalize()
 
     def _optimize_final_module(self) -> None:
         optimise(self._final_module, self._codegen._tm)

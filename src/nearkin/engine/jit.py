@@ -4,13 +4,14 @@ Numba's own cache sees edits to one file only, trusts what it reads, and raises 
 write. Here each compiled kernel is one checksummed file, named after all that shaped its code.
 """
 
+import gc
 import hashlib
 import os
 import pickle
 import sys
 import tempfile
-from collections.abc import Callable, Hashable
-from contextlib import suppress
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -126,9 +127,22 @@ class kernel:
         # Kernels compiled by different processes meet in this one, so each needs its own symbol.
         self._function.__qualname__ = path.name
         signature = tuple(map(_numba_type, args))
-        result = compile_function(self._function, signature, whole=True)
+        with _without_collections():
+            result = compile_function(self._function, signature, whole=True)
         _write(path, numba.core.serialize.dumps(result._reduce()))
         return result
+
+
+@contextmanager
+def _without_collections() -> Iterator[None]:
+    """The compiler makes millions of objects, which the collector would search again and again."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def _describe(value: Any) -> Any:
