@@ -17,7 +17,7 @@ MOST_COLUMNS = 1 << 20
 
 LARGEST = sys.float_info.max
 
-Names = tuple[str, ...]
+type Names = tuple[str, ...]
 
 
 def column_names(data: Any) -> Names | None:

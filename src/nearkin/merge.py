@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from nearkin.engine.jit import inline, kernel
 from nearkin.results import Hits, Neighbors
 
-Ids = range | NDArray[np.integer[Any]]
+type Ids = range | NDArray[np.integer[Any]]
 """The id of each row of a part, in a range of step 1 or an array. An answer that has been merged
 before has ``range(empty)``."""
 

@@ -15,8 +15,8 @@ from nearkin.engine.jit import kernel
 from nearkin.index import Index
 from nearkin.learn.searches import index_of
 
-Floats = NDArray[np.float64]
-Ints = NDArray[np.int64]
+type Floats = NDArray[np.float64]
+type Ints = NDArray[np.int64]
 
 _PAIRS_HELD = 1 << 20  # Pairs listed at a time, which bounds the memory.
 _SAMPLE = 64  # Points that show how full each bin is.

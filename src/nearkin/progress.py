@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
-Progress = bool | Callable[[int, int], object]
+type Progress = bool | Callable[[int, int], object]
 """True for a bar on standard error, or a function to call with (done, total)."""
 
 

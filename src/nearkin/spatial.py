@@ -18,8 +18,8 @@ from nearkin.results import Hits
 
 __all__ = ["KDTree", "cKDTree"]
 
-Floats = NDArray[np.float64]
-Rows = NDArray[np.int64]
+type Floats = NDArray[np.float64]
+type Rows = NDArray[np.int64]
 
 _ENTRY = np.dtype([("i", np.intp), ("j", np.intp), ("v", np.float64)], align=True)
 _SPARSE_TYPES = ("dok_matrix", "dok_array", "coo_matrix", "coo_array")

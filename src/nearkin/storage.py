@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-StrPath = str | os.PathLike[str]
+type StrPath = str | os.PathLike[str]
 
 VERSION = 2
 MAGIC = b"\x89NEARKIN"

@@ -18,7 +18,7 @@ from dask.task_spec import Alias, DataNode, List, Task, TaskRef
 from dask.utils import ensure_dict
 from numpy.typing import NDArray
 
-Sizes = Sequence[int]
+type Sizes = Sequence[int]
 
 
 def even(total: int, parts: int) -> list[int]:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from os import PathLike
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import dask
 import dask.array as da
@@ -20,7 +20,7 @@ from nearkin import inputs
 from nearkin.distributed.graph import Graph, Sizes, runs
 from nearkin.inputs import Names
 
-Rows: TypeAlias = da.Array | NDArray[Any]
+type Rows = da.Array | NDArray[Any]
 """An array in memory, or a Dask array whose chunks are runs of whole rows, of known sizes."""
 
 _CHUNK = "16 MiB"

@@ -28,7 +28,7 @@ from nearkin.engine.simd.lanes import (
 )
 from nearkin.engine.simd.memory import gather, load, load_first
 
-Floats = NDArray[np.float64]
+type Floats = NDArray[np.float64]
 
 MANHATTAN, EUCLIDEAN, CHEBYSHEV, HAMMING, POWER = map(Fixed, range(5))
 

@@ -28,7 +28,7 @@ from nearkin.engine.simd.lanes import (
 )
 from nearkin.engine.simd.memory import load, load_first, prefetch, store
 
-Rows = NDArray[np.int32]
+type Rows = NDArray[np.int32]
 
 SURVEYED = 27
 """Rows that are looked at: three rounds of medians of three."""

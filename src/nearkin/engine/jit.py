@@ -14,7 +14,7 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 import numpy as np
@@ -28,8 +28,6 @@ from numba.extending import NativeValue, lower_cast, models, register_model, unb
 
 from nearkin.engine.compiler import compile_function, make_callable
 from nearkin.engine.simd.target import LLVM_VERSION, TARGET
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 _CHECKED = bool(numba.config.BOUNDSCHECK)
 
@@ -54,13 +52,13 @@ unbox(_FixedType)(lambda kind, value, c: NativeValue(c.context.get_dummy_value()
 lower_cast(_FixedType, types.int64)(lambda c, b, kind, to, _: c.get_constant(to, kind.value))
 
 
-def inline(function: Function) -> Function:
+def inline[Function: Callable[..., Any]](function: Function) -> Function:
     """A piece of a kernel, to be inlined wherever it is called."""
     make_callable(function, lambda *_: function)
     return function
 
 
-def subroutine(function: Function) -> Function:
+def subroutine[Function: Callable[..., Any]](function: Function) -> Function:
     """A large piece of a kernel, to be compiled once however often it is called."""
     make_callable(function, lambda *_: function, inlined=False)
     return function

@@ -9,7 +9,7 @@ from nearkin.engine.distance import Floats
 from nearkin.engine.jit import inline, kernel
 from nearkin.engine.threads import Crew
 
-Nodes = NDArray[Any]
+type Nodes = NDArray[Any]
 
 NODE = np.dtype([("cut", "f8"), ("axis", "i4"), ("skip", "i4"), ("start", "i4"), ("stop", "i4")])
 """Nodes lie in preorder: the left child comes next, and the right one `skip` places on (0 if there

@@ -32,7 +32,7 @@ GROUP = 16
 """Rows that are rounded together, or offered together."""
 SQUARE = GROUP * WIDTH
 
-Offsets = NDArray[np.float32]
+type Offsets = NDArray[np.float32]
 """Flat, by (column, row of the group)."""
 
 SYMBOLS = 256

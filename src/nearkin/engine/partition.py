@@ -25,8 +25,8 @@ from nearkin.engine.simd.lanes import (
 )
 from nearkin.engine.simd.memory import append, load, store, store_first
 
-Column = NDArray[Any]
-Marks = NDArray[np.uint16]
+type Column = NDArray[Any]
+type Marks = NDArray[np.uint16]
 
 CHUNK = 16
 """Rows for each word of marks. Passes read this far past a run, and never write there."""

@@ -10,7 +10,7 @@ from nearkin.engine.distance import Floats, Row
 from nearkin.engine.jit import Fixed, choice, inline
 from nearkin.engine.simd.memory import prefetch
 
-Ints = NDArray[np.int64]
+type Ints = NDArray[np.int64]
 
 NEAREST = 0
 """The k nearest rows within the radius."""

@@ -9,7 +9,7 @@ from nearkin.engine.shortlists import Shortlists, list_length, new_shortlists
 _MOST_KEPT = 1 << 14
 """Space for more waiting rows and query values than this is made afresh each time."""
 
-Scratch = tuple[Shortlists, Any]
+type Scratch = tuple[Shortlists, Any]
 """The collector's part, and the path's."""
 
 

@@ -30,7 +30,7 @@ from nearkin.engine.simd.memory import append, load, load_first, store
 from nearkin.engine.simd.network import lower_half, sort_lanes
 from nearkin.engine.sort import Bench, new_bench
 
-Keys = NDArray[np.int32]
+type Keys = NDArray[np.int32]
 
 INFINITE_KEY = 0x7FF00000
 MOST_OFFERED = 32

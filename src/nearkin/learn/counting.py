@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from nearkin.engine.jit import inline, kernel
 
-Floats = NDArray[np.float64]
-Ints = NDArray[np.int64]
+type Floats = NDArray[np.float64]
+type Ints = NDArray[np.int64]
 
 TIE = 1e-12
 """Distances or votes this close, relative to their size, are equal: a sum in another order

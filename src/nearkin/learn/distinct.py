@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from nearkin.engine.jit import inline, kernel
 
-Ints = NDArray[np.int64]
+type Ints = NDArray[np.int64]
 
 _SORT_BELOW = 20_000  # for fewer labels, NumPy's sort is too quick to be worth a compile
 _DENSE = 4  # whole numbers up to this many times their count are looked up in a plain table

@@ -16,7 +16,7 @@ from nearkin.learn.growth import extended
 WEIGHTINGS = ("uniform", "distance", "inverse_square", "triangular", "gaussian")
 """The named weightings, in the order of the kernels' numbers for them."""
 
-Weights = str | Callable[[Any], Any] | None
+type Weights = str | Callable[[Any], Any] | None
 ONES: Floats = np.empty(0)
 NO_INTS: Ints = np.empty(0, np.int64)
 _ENTRY_NANOSECONDS = 4  # about what it takes to count one entry of a list

@@ -4,7 +4,7 @@ import copy
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,16 +31,13 @@ class Search(Protocol):
     def query_radius(self, queries: Any, r: float) -> Hits: ...
 
 
-Grower = TypeVar("Grower", bound=Search)
-
-
 def index_of(whole: Index, wanted: NDArray[np.bool_]) -> Index:
     """A new index like `whole`, of some of its rows."""
     settings, arrays = whole.state()
     return Index.from_state(settings, arrays | {"points": arrays["points"][wanted]})
 
 
-def grown(search: Grower, points: Any) -> Grower:
+def grown[Grower: Search](search: Grower, points: Any) -> Grower:
     """A search of these points too, which leaves the given one as it is. Copying one is cheap."""
     twin = copy.copy(search)
     twin.add(points)

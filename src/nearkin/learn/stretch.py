@@ -77,7 +77,8 @@ def learn_stretch(points: Floats, parts: Ints, answers: Floats, p: float) -> Flo
         for axis, part in zip(axes, parts, strict=True):
             gaps[part] += np.abs(axis[near] - axis[:size, None]) ** p
         if np.isnan(sharpness):  # Start with the farthest voice well below the nearest.
-            sharpness = np.log(3 / max(np.ptp(gaps.sum(axis=0), axis=1).mean(), 1e-3))
+            spread = np.ptp(gaps.sum(axis=0), axis=1).mean()
+            sharpness = np.log(3 / np.maximum(spread, 1e-3))
         heard = np.ascontiguousarray(answers[near].transpose(2, 0, 1))
         for _ in range(_STEPS):
             slope = _slope(np.exp(logs + sharpness), gaps, heard, answers[:size].T)

@@ -3,7 +3,7 @@
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, Generic, Literal, Self, TypeVar
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -23,10 +23,8 @@ from nearkin.learn.distinct import encode, merged_labels
 from nearkin.learn.growth import extended
 from nearkin.learn.poll import NO_INTS, ONES, Batch, Poll, Roll, Weights, followed, in_parts, sum_by
 
-Table = TypeVar("Table")
 
-
-class Target(ABC, Generic[Table]):
+class Target[Table](ABC):
     """One thing to predict. In every method, a k of None is the poll's own."""
 
     _pooled: tuple[Roll, Table] | None = None

@@ -15,7 +15,7 @@ _TRIAL = 64
 _ROUNDS = 3  # each doubles the width
 _RETRIED = 0.1  # second searches for this share of the queries cost as much as a wider first
 
-Find = Callable[[Any, int], Lists]
+type Find = Callable[[Any, int], Lists]
 """Finds lists of a given width for a slice or an array of a poll's queries."""
 
 

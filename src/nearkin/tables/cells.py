@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -13,8 +13,8 @@ from nearkin.tables.notation import parse_date, split_number
 from nearkin.tables.reading import Table, remembered
 from nearkin.tables.text import PLACEHOLDERS, case_matters, fold, key_of
 
-Floats: TypeAlias = NDArray[np.float64]
-Integers: TypeAlias = NDArray[np.int64]
+type Floats = NDArray[np.float64]
+type Integers = NDArray[np.int64]
 
 THOUSANDS = r"^[-+]?[1-9][0-9]{0,2}\.[0-9]{3}$"
 """A number whose point may be a decimal point, or may set off thousands."""

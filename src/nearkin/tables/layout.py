@@ -20,7 +20,7 @@ HEAD_ROWS = 200
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?")
 _COMMA_NUMBER = re.compile(r"\s*-?\d[\d.]*(,\d+)?\s*")
 
-Row = Sequence[str | None]
+type Row = Sequence[str | None]
 
 
 def find_separator(lines: Sequence[str]) -> str:

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from functools import wraps
 from itertools import chain, islice
 from pathlib import Path
-from typing import IO, Any, TypeAlias, TypeVar, cast
+from typing import IO, Any, cast
 
 import numpy as np
 import polars as pl
@@ -21,9 +21,8 @@ from nearkin.tables import layout
 from nearkin.tables.messages import choose, listed, quoted
 from nearkin.tables.text import Names, loosely
 
-Source: TypeAlias = Any
+type Source = Any
 """A path ("-" is standard input), a pandas or polars frame, or rows or columns in dicts."""
-Look = TypeVar("Look", bound=Callable[..., Any])
 
 # A batch is large enough to hide the fixed cost of each column, and small beside the libraries.
 _BATCH_CHARACTERS = 2**21
@@ -71,7 +70,7 @@ class Table:
         return Names(self.frame.columns, self.name)
 
 
-def remembered(look: Look) -> Look:
+def remembered[Look: Callable[..., Any]](look: Look) -> Look:
     """Make a function of a table, and of any hashable arguments, do its work once."""
 
     @wraps(look)

@@ -14,7 +14,7 @@ from nearkin.tables.messages import choose, counted
 from nearkin.tables.space import Settings, Space
 from nearkin.tables.training import Training
 
-Progress = Callable[[int, int], object]
+type Progress = Callable[[int, int], object]
 """Told how many steps are done, and how many there are."""
 
 _KS = (1, 2, 3, 4, 5, 7, 9, 12, 15, 20, 25, 32, 40, 50, 64)
