@@ -126,8 +126,6 @@ def test_seuclidean_says_that_it_needs_variances():
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
 def test_columns_are_checked_by_name(frame):
     table = frame({"a": X[:, 0], "b": X[:, 1]})
-    if not hasattr(StandardScaler().fit(table), "feature_names_in_"):
-        pytest.skip("this scikit-learn cannot read the names of this kind of frame")
     model = nearkin.KNeighborsClassifier(1).fit(table, Y)
     assert np.array_equal(model.predict(table), Y)
     with pytest.raises(ValueError, match="same order"):

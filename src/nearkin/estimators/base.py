@@ -231,7 +231,7 @@ class Within(Fitted):
         radius = self.radius if radius is None else radius
         hits = self._hits(self._queries(X), radius, sort_results and mode == "distance")
         data = hits.distances if mode == "distance" else np.ones(len(hits.indices))
-        arrays = get_config().get("sparse_interface") == "sparray"
+        arrays = get_config()["sparse_interface"] == "sparray"
         return (sparse.csr_array if arrays else sparse.csr_matrix)(
             (data, hits.indices, hits.offsets), shape=(len(hits), self.n_samples_fit_)
         )
