@@ -248,3 +248,16 @@ def test_pickling_keeps_the_box():
 def test_bad_input_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call(KDTree(POINTS))
+
+
+def test_the_attributes_are_read_only():
+    boxsize = np.array([9.0, 9.0])
+    tree = KDTree([[1, 2], [3, 4], [5, 6]], leafsize=7, boxsize=boxsize)
+    for name, value in {"n": 3, "m": 2, "leafsize": 7}.items():
+        with pytest.raises(AttributeError, match="no setter"):
+            setattr(tree, name, 1)
+        assert getattr(tree, name) == value
+    for array in tree.data, tree.mins, tree.maxes, tree.boxsize:
+        with pytest.raises(ValueError, match="read-only"):
+            array[:] = 1
+    assert boxsize.flags.writeable

@@ -56,30 +56,43 @@ class KDTree:
             raise ValueError(f"data must have the shape (n, m), one row a point, not {shape}")
         if leafsize < 1:
             raise ValueError(f"leafsize must be at least 1, not {leafsize}")
-        self.n, self.m = shape
-        self.leafsize = leafsize
+        self._n, self._m = map(int, shape)
+        self._leafsize = leafsize
         # An Index needs a row. An empty tree gives it one, and masks it out of every search.
-        self._mask = None if self.n else np.zeros(1, bool)
-        self._euclidean = Index(data if self.n else np.zeros((1, self.m)), boxsize=boxsize)
+        self._mask = None if self._n else np.zeros(1, bool)
+        self._euclidean = Index(data if self._n else np.zeros((1, self._m)), boxsize=boxsize)
         self._indexes: dict[tuple[float, int | None], Index] = {}
-        self.boxsize = None if boxsize is None else np.full(self.m, boxsize, np.float64)
+        self.boxsize = None if boxsize is None else _read_only(np.full(self._m, boxsize))
+
+    @property
+    def n(self) -> int:
+        """The number of points."""
+        return self._n
+
+    @property
+    def m(self) -> int:
+        """The number of columns."""
+        return self._m
+
+    @property
+    def leafsize(self) -> int:
+        """As it was given."""
+        return self._leafsize
 
     @cached_property
     def data(self) -> Floats:
         """The points, read-only."""
-        points = np.asarray(self._euclidean.points[: self.n], np.float64)
-        points.flags.writeable = False
-        return points
+        return _read_only(self._euclidean.points[: self._n])
 
     @cached_property
     def mins(self) -> Floats:
         """The least value in each column."""
-        return np.array(self.data.min(axis=0) if self.n else np.zeros(self.m))
+        return _read_only(self.data.min(axis=0) if self._n else np.zeros(self._m))
 
     @cached_property
     def maxes(self) -> Floats:
         """The greatest value in each column."""
-        return np.array(self.data.max(axis=0) if self.n else np.zeros(self.m))
+        return _read_only(self.data.max(axis=0) if self._n else np.zeros(self._m))
 
     def query(
         self,
@@ -98,7 +111,7 @@ class KDTree:
         """
         ranks, deepest = _ranks(k)
         queries, shape = self._flat(x)
-        found = min(deepest, self.n)
+        found = min(deepest, self._n)
         if found and not distance_upper_bound <= 0:
             bound = distance_upper_bound
             distances, rows = self._index(p, workers).query(
@@ -112,7 +125,7 @@ class KDTree:
         if rows.shape[1] < deepest:
             places = np.minimum(np.arange(deepest) if ranks is None else ranks - 1, rows.shape[1])
             distances = np.pad(distances, [(0, 0), (0, 1)], constant_values=np.inf)[:, places]
-            rows = np.pad(rows, [(0, 0), (0, 1)], constant_values=self.n)[:, places]
+            rows = np.pad(rows, [(0, 0), (0, 1)], constant_values=self._n)[:, places]
         elif ranks is not None:
             distances, rows = distances.take(ranks - 1, axis=1), rows.take(ranks - 1, axis=1)
         if ranks is not None or deepest > 1:
@@ -140,14 +153,14 @@ class KDTree:
         index = self._index(p, workers)
         if (
             not shape
-            and self.n > _FEW_HITS
+            and self._n > _FEW_HITS
             and isinstance(r, float)
             and r >= 0
             and not return_length
         ):
             found = index.query(queries, _FEW_HITS, max_distance=r)[1].tolist()[0]
-            if found[-1] == self.n:
-                del found[bisect_left(found, self.n) :]  # Empty slots come last.
+            if found[-1] == self._n:
+                del found[bisect_left(found, self._n) :]  # Empty slots come last.
                 if return_sorted:
                     found.sort()
                 return found
@@ -214,7 +227,7 @@ class KDTree:
         order = np.argsort(radii, kind="stable")
         edges, totals = radii[order], np.zeros(len(radii), int if mine is theirs is None else float)
         first = edges.searchsorted(0)  # A negative radius holds no pair.
-        if self.n and other.n and first < len(edges):
+        if self._n and other.n and first < len(edges):
             # A count takes whole nodes of the tree that it searches, so that is the larger one.
             sides = sorted([(self, mine), (other, theirs)], key=lambda side: side[0].n)
             (asker, its), (tree, own) = sides
@@ -235,7 +248,7 @@ class KDTree:
         hits = self._partner(other)._within(self.data, max_distance, p)
         i, j, distances = _owners(hits), hits.indices, hits.distances
         if output_type == "dict":
-            keys = zip(_ints(i, self.n), _ints(j, other.n), strict=True)
+            keys = zip(_ints(i, self._n), _ints(j, other.n), strict=True)
             return dict(zip(keys, distances.tolist(), strict=True))
         if output_type == "ndarray":
             entries = np.empty(len(i), _ENTRY)
@@ -245,7 +258,7 @@ class KDTree:
         from scipy import sparse
 
         layout, kind = output_type.split("_")
-        matrix = getattr(sparse, f"coo_{kind}")((distances, (i, j)), shape=(self.n, other.n))
+        matrix = getattr(sparse, f"coo_{kind}")((distances, (i, j)), shape=(self._n, other.n))
         if layout == "coo":
             return matrix
         matrix.has_canonical_format = True  # No pair comes twice, so spare the sort that checks.
@@ -264,16 +277,16 @@ class KDTree:
     def _flat(self, x: ArrayLike) -> tuple[NDArray[Any], tuple[int, ...]]:
         """The points of `x` as rows, and the shape in which they came."""
         if type(x) is np.ndarray and x.ndim:
-            if x.ndim == 1 and len(x) == self.m:
+            if x.ndim == 1 and len(x) == self._m:
                 return x[None], ()
             points = x
         else:
             points = self._aligned(np.atleast_1d(as_numbers(x, "x")), column_names(x))
-        if points.shape[-1] != self.m:
+        if points.shape[-1] != self._m:
             raise ValueError(
-                f"x must consist of vectors of length {self.m} but has the shape {points.shape}"
+                f"x must consist of vectors of length {self._m} but has the shape {points.shape}"
             )
-        return points.reshape(-1, self.m), points.shape[:-1]
+        return points.reshape(-1, self._m), points.shape[:-1]
 
     def _aligned(self, points: NDArray[Any], names: Names | None) -> NDArray[Any]:
         """The tree's own columns in another order are matched by name; others go by position."""
@@ -286,8 +299,8 @@ class KDTree:
         """`other`, which may be SciPy's, as a tree with this one's box and order of columns."""
         if not all(hasattr(other, name) for name in ("data", "m", "boxsize")):
             raise TypeError(f"other must be a KDTree, not {type(other).__name__}")
-        if other.m != self.m:
-            raise ValueError(f"the trees must have equal columns, not {self.m} and {other.m}")
+        if other.m != self._m:
+            raise ValueError(f"the trees must have equal columns, not {self._m} and {other.m}")
         if not isinstance(other, KDTree):
             return KDTree(other.data, boxsize=self.boxsize)
         names = other._euclidean.columns
@@ -296,9 +309,9 @@ class KDTree:
         return KDTree(self._aligned(other.data, names), boxsize=self.boxsize)
 
     def _weights(self, weights: ArrayLike | None) -> Floats | None:
-        if weights is not None and np.shape(weights) != (self.n,):
+        if weights is not None and np.shape(weights) != (self._n,):
             raise ValueError(
-                f"a tree of {self.n} points needs {self.n} weights, not {np.shape(weights)}"
+                f"a tree of {self._n} points needs {self._n} weights, not {np.shape(weights)}"
             )
         return None if weights is None else np.array(weights, np.float64)
 
@@ -308,15 +321,21 @@ class KDTree:
     def _lists(self, hits: Hits, by_row: bool) -> list[list[int]]:
         rows = hits.indices
         if by_row:  # Lifting each query's rows above the last's lets one sort do for all.
-            lift = _owners(hits) * self.n
+            lift = _owners(hits) * self._n
             rows += lift
             rows.sort()
             rows -= lift
-        numbers = _ints(rows, self.n)
+        numbers = _ints(rows, self._n)
         return [numbers[start:stop] for start, stop in pairwise(hits.offsets.tolist())]
 
 
 cKDTree = KDTree
+
+
+def _read_only(values: ArrayLike) -> Floats:
+    floats = np.asarray(values, np.float64)
+    floats.flags.writeable = False
+    return floats
 
 
 def _ranks(k: Any) -> tuple[Rows | None, int]:

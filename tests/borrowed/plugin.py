@@ -18,7 +18,8 @@ def pytest_configure(config):
     named = [suite for suite in SUITES if any(suite.package in arg for arg in config.args)]
     if len(named) != 1:
         raise pytest.UsageError(f"name modules of one of {[suite.package for suite in SUITES]}")
-    config.addinivalue_line("markers", "fail_slow: a time limit in SciPy's own CI")
+    for marker in ("fail_asan", "fail_slow", "thread_unsafe"):
+        config.addinivalue_line("markers", f"{marker}: for SciPy's own CI")
     config.pluginmanager.register(Run(named[0]))
 
 
