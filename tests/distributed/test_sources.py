@@ -1,7 +1,5 @@
 """What goes into a ShardedIndex, when it is read, and what is refused."""
 
-import itertools
-
 import dask
 import dask.array as da
 import dask.dataframe as dd
@@ -151,10 +149,11 @@ def test_a_source_with_no_fixed_order_is_refused(points, frame):
 
 
 def test_rows_that_come_back_in_another_layout_have_not_changed(frame):
-    orders = itertools.cycle("CF")
+    orders = ["C", "F"]  # Dask pickles the function, and iterators cannot be pickled.
 
     def moved(part):
-        return pd.DataFrame(np.array(part, order=next(orders)), columns=part.columns, copy=False)
+        orders.reverse()
+        return pd.DataFrame(np.array(part, order=orders[0]), columns=part.columns, copy=False)
 
     lazy = dd.from_pandas(frame, npartitions=1).map_partitions(moved, meta=frame)
     assert_same(ShardedIndex(lazy).query(frame), Index(frame).query(frame))
