@@ -182,6 +182,8 @@ def test_radius_regression_with_nothing_in_range_gives_nan():
         RadiusNeighborsRegressor,
     ],
 )
+@pytest.mark.filterwarnings("ignore:The number of unique classes:UserWarning:sklearn")
+@pytest.mark.filterwarnings("ignore:invalid value encountered in cast")  # scikit-learn's NaN row
 def test_without_ties_the_shares_and_means_are_scikit_learns(ours, weights):
     X, y, queries = table(columns=2, classes=300)
     y, method = np.c_[y, y % 3], "predict_proba" if hasattr(ours, "predict_proba") else "predict"
