@@ -65,6 +65,7 @@ def test_no_process_holds_all_the_points(client, points, single, rng):
                 self.worker.seen.update(value[:, :2].copy().view(np.int64).ravel().tolist())
 
     queries = rng.random((100, WIDTH))
+    expected = single.query(queries, 10)  # First, so that the workers need not each compile it.
     client.register_plugin(Watch(), name="watch")
     tracemalloc.start()
     try:
@@ -74,7 +75,7 @@ def test_no_process_holds_all_the_points(client, points, single, rng):
     finally:
         tracemalloc.stop()
         client.unregister_worker_plugin("watch")
-    assert_same(answer, single.query(queries, 10))
+    assert_same(answer, expected)
     assert peak < points.nbytes / 4
     assert sharded.shards == (ROWS // WORKERS,) * WORKERS
     for rows in client.run(lambda dask_worker: len(dask_worker.seen)).values():

@@ -20,7 +20,7 @@ def test_a_file_four_times_the_cap(tmp_path, rng):
         rng.random(dtype=np.float32, out=points[start : start + CHUNK])
     rows = np.linspace(0, len(points) - 1, 20).astype(int)
     np.save(tmp_path / "queries.npy", queries := points[rows] + np.float32(0.01))
-    Index(points[:999]).query(queries)  # Compiling takes memory of its own.
+    Index(points[:CHUNK]).query(queries)  # Compiling takes memory of its own.
     program = """
         import os, resource, sys
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])  # Stacks count as data.

@@ -13,6 +13,12 @@ index = nearkin.Index([[0.5, 0.5], [3.5, 4.5], [6.5, 8.5]], algorithm="kd_tree")
 print(index.query([[0.5, 0.5]], k=3).distances.tolist())
 """
 ANSWER = "[[0.0, 5.0, 10.0]]"
+# These kernels are cached like any other, and compile far sooner.
+DISTANCES = """
+import nearkin
+print([nearkin.distance([0.5, 0.5], [3.5, 4.5], p=p) for p in (1, 2)])
+"""
+LENGTHS = "[7.0, 5.0]"
 
 
 def listing(folder):
@@ -72,17 +78,19 @@ index.count(points, 1)
     assert len(set(others)) == len(others)
 
 
-def test_a_damaged_cache_is_mended(cache):
+def test_a_damaged_cache_is_mended(tmp_path):
     def flip_a_bit(data):
         middle = len(data) // 2
         return data[:middle] + bytes([data[middle] ^ 1]) + data[middle + 1 :]
 
-    for number, path in enumerate(sorted(listing(cache))):
+    assert run(DISTANCES, NEARKIN_CACHE_DIR=tmp_path) == LENGTHS
+    assert kernels(tmp_path).count("between") == 2
+    for number, path in enumerate(sorted(listing(tmp_path))):
         whole = path.read_bytes()
         path.write_bytes(whole[:100] if number % 2 else flip_a_bit(whole))
-    damaged = listing(cache)
-    assert run(SEARCH, NEARKIN_CACHE_DIR=cache) == ANSWER
-    assert all(listing(cache)[path] != time for path, time in damaged.items())
+    damaged = listing(tmp_path)
+    assert run(DISTANCES, NEARKIN_CACHE_DIR=tmp_path) == LENGTHS
+    assert all(listing(tmp_path)[path] != time for path, time in damaged.items())
 
 
 def test_an_edit_to_any_part_of_a_kernel_takes_effect(cache, installed):
@@ -105,7 +113,7 @@ os.dup2(terminal, 2)
     home = installed / "nearkin" / "__init__.py" / "home"
     before = listing(installed)
     printed = run(
-        at_a_terminal + SEARCH + "print(os.read(screen, 1000).decode())",
+        at_a_terminal + DISTANCES + "print(os.read(screen, 1000).decode())",
         folder=installed,
         HOME=home,
         XDG_CACHE_HOME=None,
@@ -113,6 +121,6 @@ os.dup2(terminal, 2)
         PYTHONDONTWRITEBYTECODE=1,
     )
     answer, message = printed.splitlines()
-    assert answer == ANSWER
+    assert answer == LENGTHS
     assert "compiling" in message
     assert listing(installed) == before

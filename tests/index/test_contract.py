@@ -45,7 +45,8 @@ CASES = [
     *cases("chebyshev", "float64", FEW + data.EXTREME, every_target, p=np.inf),
     *cases("p=0.5", "float64", [data.normal, data.sparse, data.tiny_and_huge], p=0.5),
     *cases("p=1.5", "float64", [data.shell, data.round_one_way], p=1.5),
-    *cases("p=3", "float64", [data.normal, data.shell, data.tiny_and_huge], every_target, p=3),
+    *cases("p=3", "float64", [data.normal, data.shell], every_target, p=3),
+    *cases("p=3", "float64", [data.tiny_and_huge], p=3),  # Pairs p=3 with Manhattan's filter.
     *cases("p=5.5", "float64", [data.clusters, data.round_one_way], p=5.5),
     *cases("p=100", "float64", [data.normal, data.shell, data.tiny_and_huge], p=100),
     *cases(

@@ -18,6 +18,7 @@ def traced(job):
     """The result of a job, the bytes that it keeps, and the most that it held at once."""
     job()  # Compiling is not the job's memory,
     job()  # nor is the scratch space that all small jobs share once their kernel is loaded.
+    gc.freeze()  # Or each collection would search all that the compiler has left.
     tracemalloc.start()
     try:
         result = job()
@@ -25,6 +26,7 @@ def traced(job):
         return result, *tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
+        gc.unfreeze()
 
 
 def image_width(index, metric=None, boxsize=None, **_):

@@ -34,8 +34,9 @@ def test_the_oracles_neighbours_whatever_the_offset_or_scale(algorithm, make, p,
 @pytest.mark.parametrize(
     ("dtype", "p"),
     [
-        pytest.param("float32", 2, marks=pytest.mark.every_target),
+        pytest.param("float64", 2, marks=pytest.mark.every_target),
         pytest.param("float64", 1, marks=pytest.mark.every_target),
+        ("float32", 2),
         ("uint8", 2),
     ],
 )
