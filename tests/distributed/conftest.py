@@ -1,7 +1,17 @@
 """Fixtures shared by the tests of the Dask face."""
 
+import os
+from unittest import mock
+
 import numpy as np
 import pytest
+
+
+@pytest.fixture(autouse=True, scope="module")
+def environment():
+    """A cluster sets OMP_NUM_THREADS=1 in the process that starts it, which later tests obey."""
+    with mock.patch.dict(os.environ):
+        yield
 
 
 @pytest.fixture
