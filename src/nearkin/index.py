@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 from os import PathLike
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -26,9 +26,8 @@ from nearkin.parts.state import Arrays, Settings, arguments_in, restored, state_
 from nearkin.progress import Progress, reporting
 from nearkin.results import Hits, Nearest, Neighbors, Node
 
-Algorithm = Literal["auto", "kd_tree", "brute"]
-Split = Literal["auto", "cycle", "variance"]
-Found = TypeVar("Found")
+type Algorithm = Literal["auto", "kd_tree", "brute"]
+type Split = Literal["auto", "cycle", "variance"]
 
 _INF, _new = math.inf, tuple.__new__  # One query is so quick that even these lookups show.
 
@@ -361,7 +360,7 @@ class Index:
     def __reduce__(self) -> tuple[Any, ...]:
         return self.from_state, self.state()
 
-    def _in_lane(
+    def _in_lane[Found](
         self,
         search: Callable[[Lane, Any, Any], Found],
         in_parts: Callable[..., Found],

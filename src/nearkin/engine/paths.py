@@ -36,10 +36,10 @@ from nearkin.engine.settle import Log
 from nearkin.engine.shortlists import MOST_OFFERED, list_length
 from nearkin.engine.simd.tile import HEIGHT
 from nearkin.engine.sweep import sweep
-from nearkin.engine.threads import INLINE_NANOSECONDS, Crew, Result, spans, tapering
+from nearkin.engine.threads import INLINE_NANOSECONDS, Crew, spans, tapering
 from nearkin.engine.walk import PACKET, Trail, Tree, new_trail, usual_leaf_size, walk
 
-Tick = Callable[[int], None] | None
+type Tick = Callable[[int], None] | None
 """Told of each further number of queries done."""
 
 NEVER = np.zeros(1, np.uint8)
@@ -113,7 +113,7 @@ class Path(ABC):
             return np.arange(len(request.queries))
         return in_tree_order(self.structure.nodes, request.queries, crew)
 
-    def deal(
+    def deal[Result](
         self,
         work: Callable[[Ints, Any], Result],
         request: Request,

@@ -1,7 +1,7 @@
 """Holding an index's points in one path at a time, and changing it when that pays."""
 
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,8 +15,6 @@ from nearkin.engine.paths import DirectPath, Path, ScanPath, TreePath
 from nearkin.engine.request import ALL_ALLOWED, Allowed, Store, subset
 from nearkin.engine.review import LEAST_TRIED, Effort, Review, Work
 from nearkin.engine.threads import Crew
-
-Held = TypeVar("Held", bound=Path)
 
 _MOST_LANES = 4
 _REVIEW_STEP = 4
@@ -117,7 +115,7 @@ class Planner:
         self._least_batch = min(total, LANES) // _REVIEW_STEP if type(path) is DirectPath else 0
         return self._hold(path)
 
-    def _hold(self, path: Held) -> Held:
+    def _hold[Held: Path](self, path: Held) -> Held:
         if path is not self._held:
             self._held, self._lanes = path, {}
         return path

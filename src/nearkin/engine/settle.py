@@ -15,7 +15,7 @@ from nearkin.engine.simd.lanes import bits, cast, fold_max, maximum, minimum, sp
 from nearkin.engine.simd.memory import append, gather, is_set, load_first
 from nearkin.engine.sort import precedes, sort
 
-Log = NDArray[np.int32]
+type Log = NDArray[np.int32]
 """The length in use, or -1 after an overflow; then runs of: a query, a count, that many places."""
 
 _SIFT, _BEST, _REST = range(3)

@@ -9,13 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-
-Piece = TypeVar("Piece")
-Result = TypeVar("Result")
 
 INLINE_NANOSECONDS = 120_000
 """Work shorter than this is done by the caller: waking a thread would cost as much."""
@@ -110,7 +107,7 @@ class Crew:
         """The threads that will share so much work."""
         return thread_count(self.n_jobs) if nanoseconds > INLINE_NANOSECONDS else 1
 
-    def map(
+    def map[Piece, Result](
         self,
         work: Callable[[Piece], Result],
         pieces: Sequence[Piece],

@@ -13,8 +13,8 @@ from nearkin.metrics import Space
 from nearkin.parts.part import as_array, joined
 from nearkin.parts.snapshot import Snapshot, fitted
 
-Settings = dict[str, Any]
-Arrays = dict[str, NDArray[Any]]
+type Settings = dict[str, Any]
+type Arrays = dict[str, NDArray[Any]]
 
 _LAST_ID = 2**62
 
