@@ -135,6 +135,7 @@ def test_the_default_threads_respect_affinity_and_omp_num_threads(cores, omp, mo
         import os, sys
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: int(sys.argv[1])])
         from nearkin.engine.threads import thread_count
+        os.environ["OMP_NUM_THREADS"] = "1"  # Too late to count.
         print(thread_count(None), thread_count(-1), thread_count(7))
     """
     assert run(program, cores, OMP_NUM_THREADS=omp) == f"{most} {most} 7"
@@ -153,7 +154,7 @@ def test_the_default_threads_respect_affinity_and_omp_num_threads(cores, omp, mo
 def test_the_default_threads_respect_a_container_quota(files, expected, tmp_path, monkeypatch):
     for name, text in files.items():
         (tmp_path / name).write_text(text)
-    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    monkeypatch.setattr(threads, "_OMP", "")
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
     monkeypatch.setattr(threads, "control_group_files", lambda *_: [tmp_path / next(iter(files))])
     monkeypatch.setattr(threads, "_quota", threads._quota.__wrapped__)
