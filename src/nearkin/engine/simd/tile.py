@@ -87,7 +87,10 @@ def _add_unequal_bytes(emit: Emitter, sums: Any, row: Any, query: Any) -> Any:
 
 
 def _add_unequal_bits(emit: Emitter, sums: Any, row: Any, query: Any) -> Any:
-    return emit.add(sums, emit.elementwise("ctpop", emit.bitcast(emit.xor(row, query), _WORDS)))
+    unequal = emit.xor(row, query)
+    if AVX2:  # It counts bits only by the byte, from a table.
+        return _add_products(emit, sums, emit.elementwise("ctpop", unequal), _ONES)
+    return emit.add(sums, emit.elementwise("ctpop", emit.bitcast(unequal, _WORDS)))
 
 
 def _keep_largest_gaps(emit: Emitter, gaps: Any, row: Any, query: Any) -> Any:
