@@ -29,7 +29,7 @@ def main() -> None:
     results = rows.results_folder(avx2=options.avx2)
     ratios = []
     for row in chosen:
-        print(f"{row.name:<22}", end="", flush=True)
+        print(f"{row.name:<32}", end="", flush=True)
         peer_times = results / "peers" / f"{row.name}.json"
         if options.list:
             print(row.title)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, partial
+from importlib.metadata import distributions
 from importlib.util import find_spec
 from itertools import product
 from typing import Any, Literal, NamedTuple
@@ -207,8 +208,12 @@ def intelex(task: Task) -> Iterator[Peer]:
 
 @cache
 def has_intelex() -> bool:
-    """It is made for x86 alone."""
-    return find_spec("sklearnex") is not None
+    """It is made for x86 alone. Where it is installed it must work, or ratios would flatter us."""
+    if (is_installed := any(distributions(name="scikit-learn-intelex"))) and not find_spec(
+        "sklearnex"
+    ):
+        raise SystemExit("this scikit-learn-intelex is for another Python; 3.15 needs 2026.4")
+    return is_installed
 
 
 def entered(task: Task) -> list[Peer]:
