@@ -88,8 +88,16 @@ def store_first(emit: Emitter, array: Value, index: Value, lanes: Value, count: 
     kind = lanes.ir.type
     span = emit.elementwise("umin", emit.integer(count), I64(kind.count))
     pointer = emit.pointer(array, emit.indices(index), kind, span)
-    arguments = lanes.ir, pointer, I32(1), emit.first(span, kind.count)
-    emit.intrinsic("masked.store", ir.VoidType(), *arguments, overloads=[kind, _POINTER])
+    # Masked stores are slow on AMD's older processors, so whole vectors are stored plainly.
+    with emit.if_else(emit.icmp_signed(">=", emit.integer(count), I64(kind.count))) as (
+        whole,
+        part,
+    ):
+        with whole:
+            emit.store(lanes.ir, pointer, align=1)
+        with part:
+            arguments = lanes.ir, pointer, I32(1), emit.first(span, kind.count)
+            emit.intrinsic("masked.store", ir.VoidType(), *arguments, overloads=[kind, _POINTER])
 
 
 def _compress_by_table(emit: Emitter, lanes: Any, chosen: Any) -> Any:
