@@ -192,6 +192,18 @@ def test_sparse_distance_matrix_matches_scipy(trees, output_type):
     assert_allclose(entries(ours), entries(theirs), atol=1e-15)
 
 
+@pytest.mark.parametrize("boxsize", [None, 1.0])
+@pytest.mark.parametrize("cut", [20, 280])
+def test_sparse_distance_matrix_with_either_tree_the_larger(cut, boxsize):
+    sides = np.split(np.random.default_rng(0).random((300, 2)), [cut])
+    ours, theirs = (
+        kind(sides[0], boxsize=boxsize).sparse_distance_matrix(kind(sides[1], boxsize=boxsize), 0.2)
+        for kind in (KDTree, spatial.KDTree)
+    )
+    assert ours.nnz > 100
+    assert_allclose(ours.toarray(), theirs.toarray(), atol=1e-15)
+
+
 def test_an_empty_tree_on_either_side():
     empty, full = KDTree(np.empty((0, 3))), KDTree(POINTS[:2])
     assert (full.query_ball_tree(empty, 9), empty.query_ball_tree(full, 9)) == ([[], []], [])

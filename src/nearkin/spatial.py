@@ -245,8 +245,13 @@ class KDTree:
         "ndarray" for records with the fields i, j and v.
         """
         _check_output_type(output_type, *_SPARSE_TYPES, "dict", "ndarray")
-        hits = self._partner(other)._within(self.data, max_distance, p)
-        i, j, distances = _owners(hits), hits.indices, hits.distances
+        other = self._partner(other)
+        if self._n <= other.n:  # The fewer points ask.
+            hits = other._within(self.data, max_distance, p)
+            i, j, distances = _owners(hits), hits.indices, hits.distances
+        else:
+            hits = self._within(other.data, max_distance, p)
+            i, j, distances = hits.indices, _owners(hits), hits.distances
         if output_type == "dict":
             keys = zip(_ints(i, self._n), _ints(j, other.n), strict=True)
             return dict(zip(keys, distances.tolist(), strict=True))
