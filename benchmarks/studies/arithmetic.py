@@ -25,13 +25,13 @@ class Instruction(NamedTuple):
     register: str = "x"
 
 
-PAIRS = "vpmaddubsw $2, $3, $1; vpmaddwd $2, $1, $1; vpaddd $1, $0, $0"
+PAIRS = "vpmaddubsw $2, $3, $1; vpaddw $1, $0, $0"
 # The best first, each under the feature that it needs.
 INSTRUCTIONS = {
     "avx512vnni": Instruction("vpdpbusd", 64, "vpdpbusd $2, $3, $0", "v"),
-    "avx512bw": Instruction("vpmaddubsw, vpmaddwd and vpaddd", 64, PAIRS, "v"),
+    "avx512bw": Instruction("vpmaddubsw and vpaddw", 64, PAIRS, "v"),
     "avxvnni": Instruction("vpdpbusd", 32, "$(vex$) vpdpbusd $2, $3, $0"),
-    "avx2": Instruction("vpmaddubsw, vpmaddwd and vpaddd", 32, PAIRS),
+    "avx2": Instruction("vpmaddubsw and vpaddw", 32, PAIRS),
     "dotprod": Instruction("sdot", 16, "sdot $0.4s, $2.16b, $3.16b", "w"),
 }
 

@@ -15,12 +15,13 @@ from nearkin.engine.probes import new_probes
 from nearkin.engine.request import row_store
 from nearkin.engine.rounding import FINE, LEVELS, Rounded, Target, encode, words_for
 from nearkin.engine.simd.memory import load, store
+from nearkin.engine.simd.tile import IN_HALVES, QUERY_REACH, ROW_REACH, SPAN
 
 
 @kernel
 def round_rows(metric, coding, points, origin, offsets, no_box, target, facts):
     offsets_of(metric, points, 0, GROUP, origin, offsets, no_box)
-    rounded = encode(coding, offsets, len(origin.centre), origin.mixes, target)[0]
+    rounded = encode(coding, offsets, len(origin.centre), origin.mixes, target)
     for field in range(len(rounded)):
         store(facts, (field, 0), rounded[field])
 
@@ -39,13 +40,13 @@ def judge(metric, sums, facts, probes, bounds, radius, out):
         out[2, row] = out[3, row]
 
 
-def rounded(values, metric, coding, mixes):
+def rounded(values, metric, coding, mixes, reach=10**6):
     """Each row's signed codes, and the fields of Rounded."""
     width = values.shape[1]
     points = row_store(values)._replace(rows=np.arange(GROUP, dtype=np.int32))
     words = np.empty((words_for(coding, width), GROUP), np.int32)
     facts = np.empty((3, GROUP), np.float32)
-    origin, target = Origin(np.zeros(width), 1.0, mixes), Target(words, 0, LEVELS, 0)
+    origin, target = Origin(np.zeros(width), 1.0, mixes), Target(words, 0, LEVELS, 0, reach)
     round_rows(metric, coding, points, origin, new_offsets(width), np.empty((0, 0)), target, facts)
     return words.T.copy().view(np.int16 if coding == FINE else np.int8).astype(np.int64), facts
 
@@ -102,3 +103,15 @@ def test_euclidean_limits_are_nearly_reached_and_never_passed(is_near, rng):
     share = (truth - low) / (high - low)
     assert share.min() < 0.05
     assert share.max() > 0.95
+
+
+@pytest.mark.every_target
+@pytest.mark.skipif(not IN_HALVES, reason="this target sums in 32 bits")
+@pytest.mark.parametrize("width", [7, 30, 64, 65, 200])
+def test_the_products_in_a_half_fit_16_bits_with_little_to_spare(width, rng):
+    metric = new_metric(2.0, PLAIN, 1.0, None, None, np.full((1, width), 0.5))
+    rows = rng.uniform(1, 1 + np.geomspace(1e-9, 9, GROUP)[:, None], (GROUP, width))
+    a, b = (rounded(rows, metric, metric.filter, False, r)[0] for r in (ROW_REACH, QUERY_REACH))
+    pairs = (a * b).reshape(GROUP, -1, 2, 2).sum(axis=3)
+    halves = np.add.reduceat(pairs, np.arange(0, pairs.shape[1], SPAN), axis=1)
+    assert 30_000 < halves.max() < 2**15

@@ -123,8 +123,7 @@ def both(rows, queries, starts, sums, chosen):
     tile.sum_products(rows, 0, queries, starts, chosen, 6, sums[0])
     tile.sum_minima(rows, 0, queries, starts, chosen, 6, sums[1])
 
-kinds = numba.int32[:, :, ::1], numba.int32[:, ::1], numba.int32[::1], numba.int32[:, ::1]
-kinds += (numba.int64[::1],)
+kinds = numba.int32[:, :, ::1], *[numba.int32[:, ::1]] * 3, numba.int64[::1]
 with numba.core.compiler_lock.global_compiler_lock:
     source = str(compile_function(both, kinds, whole=False).library._get_module_for_linking())
 machine = binding.Target.from_triple(arm[0]).create_target_machine(cpu=arm[1], opt=1)

@@ -38,7 +38,7 @@ from nearkin.engine.rounding import (
 )
 from nearkin.engine.simd.lanes import fold_max, lane_numbers, maximum, splat, where
 from nearkin.engine.simd.memory import store_first
-from nearkin.engine.simd.tile import PANEL, ROW_OFFSET
+from nearkin.engine.simd.tile import PANEL, ROW_OFFSET, ROW_REACH
 from nearkin.engine.threads import Crew
 
 _PLACES = [(name, "i4") for name in ("start", "stop", "origin")]
@@ -116,8 +116,9 @@ def _pack(scan: Blocks, metric: Metric, points: Store, share: _Share) -> None:
         for place in range(max(start, share.start), min(stop, share.stop), GROUP):
             count = min(stop - place, GROUP)
             offsets_of(metric, points, place, count, origin, share.offsets, share.boxes[own])
-            target = Target(scan.codes[place // PANEL], place % PANEL, scan.levels, offset)
-            rounded = encode(scan.coding, share.offsets, width, origin.mixes, target)[0]
+            codes = scan.codes[place // PANEL]
+            target = Target(codes, place % PANEL, scan.levels, offset, ROW_REACH)
+            rounded = encode(scan.coding, share.offsets, width, origin.mixes, target)
             for field in range(len(rounded)):
                 store_first(scan.facts, (field, place), rounded[field], count)
             longest = maximum(longest, where(lane_numbers(GROUP) < count, rounded.norm, 0.0))

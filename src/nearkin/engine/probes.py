@@ -15,10 +15,10 @@ from nearkin.engine.memory import aligned
 from nearkin.engine.offsets import GROUP, SQUARE, Offsets, new_offsets, offsets_of
 from nearkin.engine.request import Ints, Store
 from nearkin.engine.rounding import OFFSET, Rounded, Target, encode
-from nearkin.engine.simd.lanes import maximum
+from nearkin.engine.simd.lanes import maximum, splat
 from nearkin.engine.simd.memory import load, store
 from nearkin.engine.simd.network import deal
-from nearkin.engine.simd.tile import HEIGHT, PANEL, QUERY_LEVELS, ROW_OFFSET
+from nearkin.engine.simd.tile import HEIGHT, PANEL, QUERY_LEVELS, QUERY_REACH, SPAN, cancel_offset
 
 STRIP = 8
 """Panels tested before any hit is looked at, which gathers the unpredictable branches."""
@@ -50,6 +50,7 @@ class Probes(NamedTuple):
     offsets: Offsets
     words: NDArray[np.int32]
     flat_words: NDArray[np.int32]
+    starts_in_lanes: NDArray[np.int32]
     facts: NDArray[np.float32]
     """The slots to be rounded, their queries, and what is made of a group of them on the way."""
 
@@ -73,7 +74,7 @@ def new_probes(slots: int, width: int) -> Probes:
     return Probes(
         np.zeros(slots, _PROBE),
         np.zeros((slots, len(words)), np.int32),
-        np.zeros(slots, np.int32),
+        np.zeros((slots, -(-len(words) // SPAN)), np.int32),
         np.empty((slots, PANEL + 2 * GROUP), np.int32),
         np.empty((slots, PANEL + 2 * GROUP), np.float32),
         aligned((STRIP, HEIGHT * PANEL), np.int32),
@@ -86,6 +87,7 @@ def new_probes(slots: int, width: int) -> Probes:
         new_offsets(width),
         words,
         words.ravel(),
+        np.empty(GROUP, np.int32),
         np.empty((len(Rounded._fields), GROUP), np.float32),
     )
 
@@ -106,20 +108,26 @@ def _round_group(visit: Visit, queries: Store, first: int, count: int) -> None:
     origin, words = origin_of(scan, visit.block), probes.words[: scan.codes.shape[1]]
     slots, facts = probes.stale[first : first + count], probes.facts
     offsets_of(metric, queries, first, count, origin, probes.offsets, scan.boxes[0][:0])
-    target = Target(words, 0, scan.levels, OFFSET)
+    target = Target(words, 0, scan.levels, OFFSET, 0)
     if metric.filter == EUCLIDEAN:
-        target = Target(words, 0, min(scan.levels, QUERY_LEVELS), 0)
-    rounded, sums = encode(scan.coding, probes.offsets, len(origin.centre), origin.mixes, target)
+        target = Target(words, 0, min(scan.levels, QUERY_LEVELS), 0, QUERY_REACH)
+    rounded = encode(scan.coding, probes.offsets, len(origin.centre), origin.mixes, target)
     for field in range(len(rounded)):
         store(facts, (field, 0), rounded[field])
+    for span in range(-(-len(words) // SPAN) if scan.coding == EUCLIDEAN else 0):
+        starts = splat(np.int32(0), GROUP)
+        for word in range(span * SPAN, min(span * SPAN + SPAN, len(words))):
+            starts = cancel_offset(starts, load(words, (word, 0), GROUP))
+        store(probes.starts_in_lanes, 0, starts)
+        for i in range(count):
+            probes.starts[slots[i], span] = probes.starts_in_lanes[i]
     for word in range(0, len(words), WIDTH):  # A tile wants each probe's words side by side.
         square = probes.flat_words[word * GROUP :]
         store(square, 0, deal(load(square, 0, SQUARE), GROUP))
         for i in range(count):
             store(probes.codes, (slots[i], word), load(square, i * WIDTH, WIDTH))
-    store(probes.flat_words, 0, sums * -ROW_OFFSET)
     for i in range(count):
-        probe, probes.starts[slots[i]] = probes.probes[slots[i]], probes.flat_words[i]
+        probe = probes.probes[slots[i]]
         probe.error, probe.norm, probe.size = facts[0, i], facts[1, i], facts[2, i]
         probe.size *= -2.0 if metric.filter == EUCLIDEAN else 1.0
 

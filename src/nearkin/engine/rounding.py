@@ -22,6 +22,7 @@ from nearkin.engine.simd.lanes import (
     lane_numbers,
     maximum,
     minimum,
+    muladd,
     reinterpret,
     repeat,
     splat,
@@ -29,6 +30,7 @@ from nearkin.engine.simd.lanes import (
     where,
 )
 from nearkin.engine.simd.memory import load, store
+from nearkin.engine.simd.tile import IN_HALVES, SPAN
 
 BITS = Fixed(-1)
 """Rows are coded to suit their filter norm, or in this way: for Hamming distance on 0s and 1s."""
@@ -72,6 +74,8 @@ class Target(NamedTuple):
     levels: int
     """Bytes run from -levels to levels, before `offset` is added."""
     offset: int
+    reach: int
+    """The greatest length that `_longest_half` may have in bytes, where tiles sum in halves."""
 
 
 @inline
@@ -111,7 +115,7 @@ def _unless_wild(top: Lanes, error: Lanes, norm: Lanes, size: Lanes) -> Rounded:
 @inline
 def _to_scale(coding: int, offsets: Offsets, top: Lanes, inverse: Lanes, target: Target) -> Any:
     """Round rows whose `inverse` steps are given, and whose largest offsets are `top`."""
-    errors = products = squares = sums = splat(0.0, GROUP)
+    errors = products = squares = splat(0.0, GROUP)
     for word in range(len(target.codes) // (2 if coding == FINE else 1)):
         steps = load(offsets, word * _WORD, _WORD) * repeat(inverse, _WORD)
         shifted = steps + _ROUNDER
@@ -120,14 +124,27 @@ def _to_scale(coding: int, offsets: Offsets, top: Lanes, inverse: Lanes, target:
             _store_halves(target, 2 * word, reinterpret(shifted, np.int32))
         else:
             _store_word(target, word, reinterpret(shifted, np.int32) + target.offset)
-        errors, sums = _add(errors, (steps - whole) * (steps - whole)), _add(sums, whole)
+        errors = _add(errors, (steps - whole) * (steps - whole))
         products, squares = _add(products, steps * whole), _add(squares, whole * whole)
     # With the step that fits best, a row's error is at right angles to its rounded self.
     step = 1.0 / cast(inverse, np.float64)
     norm = (products * 2.0 - squares + errors) * step * step
     error = sqrt(errors) * step + sqrt(norm) * (ETA / 4) + TINY  # And what float32 has lost.
     size = products / maximum(squares, 1.0) * step
-    return _unless_wild(top, error, norm * (1.0 - ETA), size), cast(sums, np.int32)
+    return _unless_wild(top, error, norm * (1.0 - ETA), size)
+
+
+@inline
+def _longest_half(offsets: Offsets) -> Lanes:
+    """Each row's greatest length over the first or the last two columns of a span's words."""
+    most = splat(np.float32(0.0), GROUP)
+    for start in range(0, len(offsets), SPAN * _WORD):
+        first = last = splat(np.float32(0.0), _WORD_PAIR)
+        for at in range(start, min(start + SPAN * _WORD, len(offsets)), _WORD):
+            a, b = load(offsets, at, _WORD_PAIR), load(offsets, at + _WORD_PAIR, _WORD_PAIR)
+            first, last = muladd(a, a, first), muladd(b, b, last)
+        most = maximum(most, maximum(fold_sum(first, GROUP), fold_sum(last, GROUP)))
+    return sqrt(most)
 
 
 def _to_bytes(coding: int, offsets: Offsets, width: int, mixes: bool, target: Target) -> Any:
@@ -136,6 +153,8 @@ def _to_bytes(coding: int, offsets: Offsets, width: int, mixes: bool, target: Ta
         mix(offsets, width)
         top = largest(offsets)
     inverse = splat(np.float32(target.levels), GROUP) / maximum(top, TINY)
+    if IN_HALVES:
+        inverse = minimum(splat(np.float32(target.reach), GROUP) / _longest_half(offsets), inverse)
     return _to_scale(coding, offsets, unmixed, inverse, target)
 
 
@@ -145,7 +164,7 @@ def _to_halves(coding: int, offsets: Offsets, width: int, mixes: bool, target: T
         squares = _add(squares, load(offsets, at, _WORD) * load(offsets, at, _WORD))
     lengths = cast(sqrt(squares), np.float32)
     inverse = splat(np.float32(_FINE_LENGTH), GROUP) / maximum(lengths, TINY)
-    return _to_scale(coding, offsets, lengths, inverse, target)[0], splat(np.int32(0), GROUP)
+    return _to_scale(coding, offsets, lengths, inverse, target)
 
 
 def _to_grid(norm: int, offsets: Offsets, width: int, mixes: bool, target: Target) -> Any:
@@ -161,7 +180,7 @@ def _to_grid(norm: int, offsets: Offsets, width: int, mixes: bool, target: Targe
     middle = OFFSET * (4 * len(target.codes) if norm == MANHATTAN else 1)
     unsigned = (sums + middle) * (1.0 if norm == MANHATTAN else 0.0)
     error = errors + (excess + 2 * middle) * ETA  # No sum of bytes passes twice the middle.
-    return _unless_wild(largest(offsets), error, unsigned, excess), splat(np.int32(0), GROUP)
+    return _unless_wild(largest(offsets), error, unsigned, excess)
 
 
 _include = choice(
@@ -187,7 +206,7 @@ def _to_symbols(coding: int, offsets: Offsets, width: int, mixes: bool, target: 
             codes = codes | own << j * (32 // each)
         store(target.codes, (word, target.first), codes)
     none = cast(zeros, np.float32)
-    return Rounded(none, none, cast(shared, np.float32)), zeros
+    return Rounded(none, none, cast(shared, np.float32))
 
 
 encode = choice(
@@ -195,7 +214,7 @@ encode = choice(
     | dict.fromkeys((MANHATTAN, CHEBYSHEV), _to_grid)
     | dict.fromkeys((HAMMING, BITS), _to_symbols)
 )
-"""Write the codes of some offsets. For the Euclidean filter, also sum each row's signed bytes."""
+"""Write the codes of some offsets. Return what is known of them as Rounded."""
 
 
 def words_for(coding: int, width: int) -> int:

@@ -28,6 +28,7 @@ from nearkin.engine.simd.lanes import (
     where,
 )
 from nearkin.engine.simd.memory import append, gather, load, load_first
+from nearkin.engine.simd.target import AVX512, REGISTER
 from nearkin.engine.simd.tile import HEIGHT, PANEL
 
 
@@ -42,6 +43,8 @@ class Strip(NamedTuple):
 
 _MOST_HITS = 29
 """Hits wait for so many, about two offers, or for 3k. More would leave the bound stale."""
+
+_TESTED = REGISTER // 4
 
 _TILES = {
     EUCLIDEAN: tile.sum_products,
@@ -132,21 +135,32 @@ def _note_hits(visit: Visit, strip: Strip, i: int, step: int) -> None:
         aim(visit, slot)
 
 
+@inline
+def _matters(visit: Visit, rows: Rounded, slots: Any, sums: Any, i: int) -> Any:
+    """Bit i, if a panel may matter to that probe. Least scores are paired with largest errors."""
+    probe = visit.probes.probes[slots[i]]
+    least = fold_min(_scores(visit, rows, probe, sums, i), _TESTED)
+    most = cutoff(visit.collector.metric.filter, fold_max(rows.error, _TESTED), probe)
+    return (bits(least <= most) != 0) << i
+
+
 def _tests(count: int) -> Any:
-    """A bit for each of so many probes that a panel may matter to, by pairing its least scores
-    with its largest errors. With no loop, the sums stay in registers.
-    """
-    if not count:
-        return inline(lambda visit, rows, slots, sums: 0)
-    earlier, i = _tests(count - 1), count - 1
+    """`_matters` for so many probes. With no loop, AVX-512 keeps the sums in its registers."""
 
-    def tests(visit: Visit, rows: Rounded, slots: Any, sums: Any) -> Any:
-        busy, probe = earlier(visit, rows, slots, sums), visit.probes.probes[slots[i]]
-        least = fold_min(_scores(visit, rows, probe, sums, i), GROUP)
-        most = cutoff(visit.collector.metric.filter, fold_max(rows.error, GROUP), probe)
-        return busy | (bits(least <= most) != 0) << i
+    def in_turn(visit: Visit, rows: Rounded, slots: Any, sums: Any) -> Any:
+        busy = 0
+        for i in range(count):
+            busy |= _matters(visit, rows, slots, sums, i)
+        return busy
 
-    return inline(tests)
+    if count == 1 or not AVX512:
+        return inline(in_turn)
+    earlier = _tests(count - 1)
+    return inline(
+        lambda visit, rows, slots, sums: (
+            earlier(visit, rows, slots, sums) | _matters(visit, rows, slots, sums, count - 1)
+        )
+    )
 
 
 def _panels(height: int) -> Any:
