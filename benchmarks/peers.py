@@ -209,9 +209,8 @@ def intelex(task: Task) -> Iterator[Peer]:
 @cache
 def has_intelex() -> bool:
     """It is made for x86 alone. Where it is installed it must work, or ratios would flatter us."""
-    if (is_installed := any(distributions(name="scikit-learn-intelex"))) and not find_spec(
-        "sklearnex"
-    ):
+    is_installed = any(distributions(name="scikit-learn-intelex"))
+    if is_installed and not find_spec("sklearnex"):
         raise SystemExit("this scikit-learn-intelex is for another Python; 3.15 needs 2026.4")
     return is_installed
 

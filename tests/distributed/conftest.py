@@ -9,7 +9,7 @@ import pytest
 
 @pytest.fixture(autouse=True, scope="module")
 def environment():
-    """A cluster sets OMP_NUM_THREADS=1 in the process that starts it, which later tests obey."""
+    """A cluster sets OMP_NUM_THREADS=1 in this process, which later tests' programs would obey."""
     with mock.patch.dict(os.environ):
         yield
 

@@ -154,7 +154,7 @@ def test_the_default_threads_respect_affinity_and_omp_num_threads(cores, omp, mo
 def test_the_default_threads_respect_a_container_quota(files, expected, tmp_path, monkeypatch):
     for name, text in files.items():
         (tmp_path / name).write_text(text)
-    monkeypatch.setattr(threads, "_OMP", "")
+    monkeypatch.setattr(threads, "_MOST_THREADS", 1000)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
     monkeypatch.setattr(threads, "control_group_files", lambda *_: [tmp_path / next(iter(files))])
     monkeypatch.setattr(threads, "_quota", threads._quota.__wrapped__)

@@ -26,9 +26,8 @@ class Layout(NamedTuple):
 
     def is_built_at_once(self, shape: tuple[int, ...]) -> bool:
         """A scan that was not asked for can wait: a masked search may never need it."""
-        return (self.algorithm == "kd_tree" or not self.tree_allowed) and not self.suits_direct(
-            shape
-        )
+        is_due = self.algorithm == "kd_tree" or not self.tree_allowed
+        return is_due and not self.suits_direct(shape)
 
 
 _USUAL = [Layout(algorithm, TUNED, None, True, True) for algorithm in ("kd_tree", "auto", "brute")]

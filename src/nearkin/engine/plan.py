@@ -128,9 +128,8 @@ class Planner:
                 return held
             return TreePath(self.by_row(), self.metric, crew, layout.rule, layout.leaf_size)
         gain = saved_by_sort - self._shape.sort()
-        if isinstance(held, ScanPath) and (
-            gain < self._shape.pack() or not held.gains_by_sorting()
-        ):
+        would_repay = gain >= self._shape.pack()
+        if isinstance(held, ScanPath) and not (would_repay and held.gains_by_sorting()):
             return held
         return ScanPath(self.by_row(), self.metric, crew, gain > 0)
 

@@ -116,11 +116,8 @@ def _add_to_log(log: Log, query: int, places: Any, count: int) -> None:
 def _take(collector: Collector, number: int, most: int, last: bool) -> None:
     """Decide on the waiting rows with keys up to `most`. The answer so far then sets the bound."""
     request, lists = collector.request, collector.lists
-    slot, count, top = (
-        lists.slots[number],
-        sift(lists, number, most, collector.store.by_column == 0),
-        0.0,
-    )
+    slot, top = lists.slots[number], 0.0
+    count = sift(lists, number, most, collector.store.by_column == 0)
     if most != SURE:
         count, top = _measure(collector, slot, lists.chosen[:count], -1)
     if request.mode >= COUNT:

@@ -20,6 +20,7 @@ _BRIEF_NANOSECONDS = 1_000_000
 """The caller takes its share of pieces this short. Inside a long one it would not notice Ctrl-C."""
 _FINISHED = object()
 _OMP = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+_MOST_THREADS = int(_OMP) if _OMP.isdecimal() and int(_OMP) else math.inf
 """Read once, as OpenMP does: starting a Dask cluster sets it to 1 for the sake of its workers."""
 
 _pool: ThreadPoolExecutor
@@ -64,7 +65,7 @@ def thread_count(n_jobs: int | None) -> int:
     if n_jobs is not None and n_jobs > 0:
         return n_jobs
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    usable = min(cores or 1, _quota(), int(_OMP) or math.inf if _OMP.isdecimal() else math.inf)
+    usable = min(cores or 1, _quota(), _MOST_THREADS)
     return max(1, int(usable) + 1 + (n_jobs or -1))
 
 

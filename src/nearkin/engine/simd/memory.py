@@ -56,24 +56,35 @@ def gather(emit: Emitter, array: Value, places: Value) -> Any:
     )
 
 
+def _up_to(
+    emit: Emitter, array: Value, index: Value, kind: Any, most: Value, whole: Any, part: Any
+) -> None:
+    """Emit `whole(pointer)` if `most` items fill a vector, and else `part(pointer, mask)`.
+
+    On AMD, masked loads do not set off the prefetcher, and masked stores can be slow.
+    """
+    left, count = emit.integer(most), I64(kind.count)
+    pointer = emit.pointer(array, emit.indices(index), kind, emit.elementwise("umin", left, count))
+    with emit.if_else(emit.icmp_signed(">=", left, count)) as (if_whole, if_part):
+        with if_whole:
+            whole(pointer)
+        with if_part:
+            part(pointer, emit.first(left, kind.count))
+
+
 @operation(_lanes_of)
 def load_first(emit: Emitter, array: Value, index: Value, count: Value, most: Value) -> Any:
     """Like `load`, but no more than `most` items are read, and the other lanes are zero."""
     if array.kind.layout != "C":
         raise TypeError(f"only `load` can read a strided array, such as {array.kind}")
-    at, kind = emit.indices(index), emit.result
-    left = emit.integer(most)
-    pointer = emit.pointer(array, at, kind, emit.elementwise("umin", left, I64(kind.count)))
-
+    kind = emit.result
     lanes = cgutils.alloca_once(emit.builder, kind)
-    # On AMD, masked loads do not set off the prefetcher, so whole vectors are loaded plainly.
-    with emit.if_else(emit.icmp_signed(">=", left, I64(kind.count))) as (whole, part):
-        with whole:
-            emit.store(emit.load(pointer, align=1), lanes)
-        with part:
-            arguments = pointer, I32(1), emit.first(left, kind.count), kind(None)
-            some = emit.intrinsic("masked.load", kind, *arguments, overloads=[kind, _POINTER])
-            emit.store(some, lanes)
+
+    def part(pointer: Any, mask: Any) -> None:
+        given = pointer, I32(1), mask, kind(None)
+        emit.store(emit.intrinsic("masked.load", kind, *given, overloads=[kind, _POINTER]), lanes)
+
+    _up_to(emit, array, index, kind, most, lambda p: emit.store(emit.load(p, align=1), lanes), part)
     return emit.load(lanes)
 
 
@@ -86,18 +97,12 @@ def store(emit: Emitter, array: Value, index: Value, lanes: Value) -> None:
 def store_first(emit: Emitter, array: Value, index: Value, lanes: Value, count: Value) -> None:
     """Store no more than the first `count` lanes."""
     kind = lanes.ir.type
-    span = emit.elementwise("umin", emit.integer(count), I64(kind.count))
-    pointer = emit.pointer(array, emit.indices(index), kind, span)
-    # Masked stores are slow on AMD's older processors, so whole vectors are stored plainly.
-    with emit.if_else(emit.icmp_signed(">=", emit.integer(count), I64(kind.count))) as (
-        whole,
-        part,
-    ):
-        with whole:
-            emit.store(lanes.ir, pointer, align=1)
-        with part:
-            arguments = lanes.ir, pointer, I32(1), emit.first(span, kind.count)
-            emit.intrinsic("masked.store", ir.VoidType(), *arguments, overloads=[kind, _POINTER])
+
+    def part(pointer: Any, mask: Any) -> None:
+        given = lanes.ir, pointer, I32(1), mask
+        emit.intrinsic("masked.store", ir.VoidType(), *given, overloads=[kind, _POINTER])
+
+    _up_to(emit, array, index, kind, count, lambda p: emit.store(lanes.ir, p, align=1), part)
 
 
 def _compress_by_table(emit: Emitter, lanes: Any, chosen: Any) -> Any:
