@@ -244,8 +244,9 @@ def _climb(run: _Pass, ladder: Any) -> None:
         (a, b), (c, d) = _exchange(a, b), _exchange(c, d)
         (a, c), (b, d) = _exchange(a, c), _exchange(b, d)
         b, c = _exchange(b, c)
+        last = _insert_pair(ladder, a, b)
         # Once a ladder has good keys, it seldom takes three of the four.
-        if bits(c < _insert_pair(ladder, a, b)):
+        if len(ladder) > 2 and bits(c < last):
             _insert_pair(ladder, c, d)
 
 
