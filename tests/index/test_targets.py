@@ -12,7 +12,7 @@ import nearkin
 from nearkin.engine.jit import kernel
 from nearkin.engine.simd.lanes import fold_sum
 from nearkin.engine.simd.memory import load
-from nearkin.engine.simd.target import REGISTER
+from nearkin.engine.simd.target import REGISTER, TARGET
 from tests.index import hard_data as data
 from tests.index.programs import run
 from tests.index.promise import PATHS, flat
@@ -49,6 +49,13 @@ def test_another_instruction_set_gives_the_same_bits(target):
     searches = [("brute", {})] if target in VARIANTS else SEARCHES
     theirs = run(FINGERPRINTS, json.dumps(searches), **TARGETS[target])
     assert json.loads(theirs) == fingerprints(searches)
+
+
+@pytest.mark.skipif(not TARGET[0].startswith("x86"), reason="these are x86 processors")
+@pytest.mark.parametrize(("processor", "width"), [("sandybridge", "16"), ("knl", "32")])
+def test_wide_registers_count_only_if_they_can_add_bytes(processor, width):
+    program = "from nearkin.engine.simd.target import REGISTER; print(REGISTER)"
+    assert run(program, NUMBA_CPU_NAME=processor, NUMBA_CPU_FEATURES="") == width
 
 
 @pytest.fixture

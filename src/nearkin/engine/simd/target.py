@@ -1,5 +1,6 @@
 """What the code generator's target can do, which need not be what the host can."""
 
+import re
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -32,8 +33,9 @@ def _assembly(probe: str) -> str:
 
 
 def _widest_integer_register() -> int:
-    assembly = _assembly(_SUMS)
-    return 64 if "zmm" in assembly else 32 if "ymm" in assembly else 16
+    """Only the addition tells: plain AVX moves wider registers than it can add."""
+    letters = re.findall(r"paddb\s.*%(.)mm", _assembly(_SUMS))
+    return 64 if "z" in letters else 32 if "y" in letters else 16
 
 
 REGISTER = _widest_integer_register()
