@@ -15,7 +15,7 @@ from nearkin.engine.probes import new_probes
 from nearkin.engine.request import row_store
 from nearkin.engine.rounding import FINE, LEVELS, Rounded, Target, encode, words_for
 from nearkin.engine.simd.memory import load, store
-from nearkin.engine.simd.tile import IN_HALVES, QUERY_REACH, ROW_REACH, SPAN
+from nearkin.engine.simd.tile import IN_HALVES, LONGEST_QUERY_HALF, LONGEST_ROW_HALF, SPAN
 
 
 @kernel
@@ -40,13 +40,13 @@ def judge(metric, sums, facts, probes, bounds, radius, out):
         out[2, row] = out[3, row]
 
 
-def rounded(values, metric, coding, mixes, reach=10**6):
+def rounded(values, metric, coding, mixes, longest=10**6):
     """Each row's signed codes, and the fields of Rounded."""
     width = values.shape[1]
     points = row_store(values)._replace(rows=np.arange(GROUP, dtype=np.int32))
     words = np.empty((words_for(coding, width), GROUP), np.int32)
     facts = np.empty((3, GROUP), np.float32)
-    origin, target = Origin(np.zeros(width), 1.0, mixes), Target(words, 0, LEVELS, 0, reach)
+    origin, target = Origin(np.zeros(width), 1.0, mixes), Target(words, 0, LEVELS, 0, longest)
     round_rows(metric, coding, points, origin, new_offsets(width), np.empty((0, 0)), target, facts)
     return words.T.copy().view(np.int16 if coding == FINE else np.int8).astype(np.int64), facts
 
@@ -111,7 +111,17 @@ def test_euclidean_limits_are_nearly_reached_and_never_passed(is_near, rng):
 def test_the_products_in_a_half_fit_16_bits_with_little_to_spare(width, rng):
     metric = new_metric(2.0, PLAIN, 1.0, None, None, np.full((1, width), 0.5))
     rows = rng.uniform(1, 1 + np.geomspace(1e-9, 9, GROUP)[:, None], (GROUP, width))
-    a, b = (rounded(rows, metric, metric.filter, False, r)[0] for r in (ROW_REACH, QUERY_REACH))
+    a, b = (
+        rounded(rows, metric, metric.filter, False, r)[0]
+        for r in (LONGEST_ROW_HALF, LONGEST_QUERY_HALF)
+    )
     pairs = (a * b).reshape(GROUP, -1, 2, 2).sum(axis=3)
     halves = np.add.reduceat(pairs, np.arange(0, pairs.shape[1], SPAN), axis=1)
     assert 30_000 < halves.max() < 2**15
+
+
+def test_a_row_of_one_magnitude_has_hardly_any_error_whatever_its_step(rng):
+    metric = new_metric(2.0, PLAIN, 1.0, None, None, np.full((1, 500), 0.5))
+    rows = rng.choice([-1.0, 1.0], (GROUP, 500))
+    error, norm, _ = rounded(rows, metric, metric.filter, False, LONGEST_QUERY_HALF)[1]
+    assert (error < 1e-4 * np.sqrt(norm)).all()

@@ -38,7 +38,7 @@ from nearkin.engine.rounding import (
 )
 from nearkin.engine.simd.lanes import fold_max, lane_numbers, maximum, splat, where
 from nearkin.engine.simd.memory import store_first
-from nearkin.engine.simd.tile import PANEL, ROW_OFFSET, ROW_REACH
+from nearkin.engine.simd.tile import IN_HALVES, LONGEST_ROW_HALF, PANEL, ROW_OFFSET
 from nearkin.engine.threads import Crew
 
 _PLACES = [(name, "i4") for name in ("start", "stop", "origin")]
@@ -46,8 +46,10 @@ _BLOCK = np.dtype(
     [("unit", "f8"), ("radius", "f8"), ("core", "f8"), *_PLACES, ("twins", "?"), ("mixes", "?")],
     align=True,
 )
-_FEWEST_MIXED, _FEWEST_FINE = 16, 1024
+_FEWEST_MIXED, _FEWEST_FINE = 16, 768 if IN_HALVES else 1024
 """Columns."""
+_CROWDED = 2.1 if IN_HALVES else 1.0
+"""Where tiles sum in halves, bytes are coarser, and FINE codes pay sooner."""
 _SHARED = 0.25
 """A centre may move by the root of this, relative to its block's `core`."""
 
@@ -117,7 +119,7 @@ def _pack(scan: Blocks, metric: Metric, points: Store, share: _Share) -> None:
             count = min(stop - place, GROUP)
             offsets_of(metric, points, place, count, origin, share.offsets, share.boxes[own])
             codes = scan.codes[place // PANEL]
-            target = Target(codes, place % PANEL, scan.levels, offset, ROW_REACH)
+            target = Target(codes, place % PANEL, scan.levels, offset, LONGEST_ROW_HALF)
             rounded = encode(scan.coding, share.offsets, width, origin.mixes, target)
             for field in range(len(rounded)):
                 store_first(scan.facts, (field, place), rounded[field], count)
@@ -152,7 +154,7 @@ def _coding_for(points: Store, metric: Metric, closeness: float) -> Fixed:
         return BITS
     if metric.filter == EUCLIDEAN and len(metric.stretch) >= _FEWEST_FINE:
         # The more alike the distances, the more rows bytes leave in doubt. This is a fit to that.
-        is_crowded = 3 * math.log(points.size / 25) * (1 - closeness) < 1
+        is_crowded = 3 * math.log(points.size / 25) * (1 - closeness) < _CROWDED
         return FINE if is_crowded else EUCLIDEAN
     return metric.filter
 

@@ -245,7 +245,7 @@ def _climb(run: _Pass, ladder: Any) -> None:
         (a, c), (b, d) = _exchange(a, c), _exchange(b, d)
         b, c = _exchange(b, c)
         last = _insert_pair(ladder, a, b)
-        # Once a ladder has good keys, it seldom takes three of the four.
+        # Once a ladder has good keys, it seldom takes three of the four; with two rungs, never.
         if len(ladder) > 2 and bits(c < last):
             _insert_pair(ladder, c, d)
 

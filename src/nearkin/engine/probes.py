@@ -18,7 +18,14 @@ from nearkin.engine.rounding import OFFSET, Rounded, Target, encode
 from nearkin.engine.simd.lanes import maximum, splat
 from nearkin.engine.simd.memory import load, store
 from nearkin.engine.simd.network import deal
-from nearkin.engine.simd.tile import HEIGHT, PANEL, QUERY_LEVELS, QUERY_REACH, SPAN, cancel_offset
+from nearkin.engine.simd.tile import (
+    HEIGHT,
+    LONGEST_QUERY_HALF,
+    PANEL,
+    QUERY_LEVELS,
+    SPAN,
+    cancel_offset,
+)
 
 STRIP = 8
 """Panels tested before any hit is looked at, which gathers the unpredictable branches."""
@@ -110,7 +117,7 @@ def _round_group(visit: Visit, queries: Store, first: int, count: int) -> None:
     offsets_of(metric, queries, first, count, origin, probes.offsets, scan.boxes[0][:0])
     target = Target(words, 0, scan.levels, OFFSET, 0)
     if metric.filter == EUCLIDEAN:
-        target = Target(words, 0, min(scan.levels, QUERY_LEVELS), 0, QUERY_REACH)
+        target = Target(words, 0, min(scan.levels, QUERY_LEVELS), 0, LONGEST_QUERY_HALF)
     rounded = encode(scan.coding, probes.offsets, len(origin.centre), origin.mixes, target)
     for field in range(len(rounded)):
         store(facts, (field, 0), rounded[field])

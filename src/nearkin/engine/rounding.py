@@ -74,7 +74,7 @@ class Target(NamedTuple):
     levels: int
     """Bytes run from -levels to levels, before `offset` is added."""
     offset: int
-    reach: int
+    longest: int
     """The greatest length that `_longest_half` may have in bytes, where tiles sum in halves."""
 
 
@@ -86,7 +86,7 @@ def _store_word(target: Target, word: int, numbers: Lanes) -> None:
 
 
 @inline
-def _store_halves(target: Target, word: int, numbers: Lanes) -> None:
+def _store_fine(target: Target, word: int, numbers: Lanes) -> None:
     """Write the low 16 bits of four columns, in two words."""
     columns = lane_numbers(_WORD) / GROUP
     pairs = fold_sum((numbers & 0xFFFF) << (columns >> 1) * 16, _WORD_PAIR)
@@ -115,22 +115,22 @@ def _unless_wild(top: Lanes, error: Lanes, norm: Lanes, size: Lanes) -> Rounded:
 @inline
 def _to_scale(coding: int, offsets: Offsets, top: Lanes, inverse: Lanes, target: Target) -> Any:
     """Round rows whose `inverse` steps are given, and whose largest offsets are `top`."""
-    errors = products = squares = splat(0.0, GROUP)
+    errors = leans = squares = splat(0.0, GROUP)
     for word in range(len(target.codes) // (2 if coding == FINE else 1)):
         steps = load(offsets, word * _WORD, _WORD) * repeat(inverse, _WORD)
         shifted = steps + _ROUNDER
         whole = shifted - _ROUNDER
         if coding == FINE:
-            _store_halves(target, 2 * word, reinterpret(shifted, np.int32))
+            _store_fine(target, 2 * word, reinterpret(shifted, np.int32))
         else:
             _store_word(target, word, reinterpret(shifted, np.int32) + target.offset)
         errors = _add(errors, (steps - whole) * (steps - whole))
-        products, squares = _add(products, steps * whole), _add(squares, whole * whole)
-    # With the step that fits best, a row's error is at right angles to its rounded self.
-    step = 1.0 / cast(inverse, np.float64)
-    norm = (products * 2.0 - squares + errors) * step * step
+        leans, squares = _add(leans, (steps - whole) * whole), _add(squares, whole * whole)
+    step, fit = 1.0 / cast(inverse, np.float64), leans / maximum(squares, 1.0)
+    norm = (squares + leans * 2.0 + errors) * step * step
+    # The step that fits best takes away the part of a row's error that lies along its rounded self.
+    errors, size = errors * (1.0 + ETA) - leans * fit, (fit + 1.0) * step
     error = sqrt(errors) * step + sqrt(norm) * (ETA / 4) + TINY  # And what float32 has lost.
-    size = products / maximum(squares, 1.0) * step
     return _unless_wild(top, error, norm * (1.0 - ETA), size)
 
 
@@ -154,11 +154,12 @@ def _to_bytes(coding: int, offsets: Offsets, width: int, mixes: bool, target: Ta
         top = largest(offsets)
     inverse = splat(np.float32(target.levels), GROUP) / maximum(top, TINY)
     if IN_HALVES:
-        inverse = minimum(splat(np.float32(target.reach), GROUP) / _longest_half(offsets), inverse)
+        length = maximum(_longest_half(offsets), TINY)
+        inverse = minimum(splat(np.float32(target.longest), GROUP) / length, inverse)
     return _to_scale(coding, offsets, unmixed, inverse, target)
 
 
-def _to_halves(coding: int, offsets: Offsets, width: int, mixes: bool, target: Target) -> Any:
+def _to_fine(coding: int, offsets: Offsets, width: int, mixes: bool, target: Target) -> Any:
     squares = splat(0.0, GROUP)
     for at in range(0, len(offsets), _WORD):
         squares = _add(squares, load(offsets, at, _WORD) * load(offsets, at, _WORD))
@@ -210,7 +211,7 @@ def _to_symbols(coding: int, offsets: Offsets, width: int, mixes: bool, target: 
 
 
 encode = choice(
-    {EUCLIDEAN: _to_bytes, FINE: _to_halves}
+    {EUCLIDEAN: _to_bytes, FINE: _to_fine}
     | dict.fromkeys((MANHATTAN, CHEBYSHEV), _to_grid)
     | dict.fromkeys((HAMMING, BITS), _to_symbols)
 )

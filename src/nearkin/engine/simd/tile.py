@@ -30,7 +30,7 @@ SPAN = 16 if IN_HALVES else 1 << 30
 """The words after which those sums are widened."""
 QUERY_LEVELS = 63 if IN_HALVES else 127
 """The largest query byte for `sum_products`, so that the two products in a half never saturate."""
-ROW_REACH, QUERY_REACH = 224, 141
+LONGEST_ROW_HALF, LONGEST_QUERY_HALF = 224, 141
 """The greatest length of a half's values over a span. Rounding adds less than 3 to each, so a dot
 product fits 16 bits. On the way there, a sum may wrap without harm."""
 ROW_OFFSET = 0 if ARM_DOT else 128
