@@ -109,6 +109,20 @@ def test_a_sorted_scan_has_its_central_rows_first(rng):
     assert (np.diff(np.square(points[rows]).reshape(10, -1).sum(axis=1)) > 0).all()
 
 
+@pytest.mark.parametrize(
+    ("kind", "first", "waits"),
+    [(data.normal, 20, True), (data.normal, 1, False), (data.clusters, 20, False)],
+)
+def test_cuts_wait_only_while_one_small_batch_is_all(kind, first, waits, rng):
+    few = kind(rng, 30_000, 8)
+    points = np.hstack([few, np.zeros((len(few), 50))])
+    index, tree = nearkin.Index(points), nearkin.Index(points, algorithm="kd_tree")
+    for count, is_one_block in (first, waits), (100, False):
+        assert_same_bits(index.query(points[:count], 5), tree.query(points[:count], 5))
+        blocks = index._ledger.now.parts[0].planner._held.structure.blocks
+        assert (len(blocks) == 1) == is_one_block
+
+
 def test_very_common_twins_get_a_block_of_their_own_in_a_small_table():
     scan = assert_scanned_exactly(*data.make(data.half_identical, (200, 20)))
     assert scan.blocks["twins"].sum() == 1

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.engine.cuts import Cuts, plan_cuts, share_out
+from nearkin.engine.cuts import Cuts, share_out
 from nearkin.engine.distance import EUCLIDEAN, HAMMING, MANHATTAN, Floats, Metric
 from nearkin.engine.glance import (
     Sample,
@@ -190,9 +190,10 @@ def _wrap(scan: Blocks) -> None:
     join_boxes.given(scan.hulls.dtype)(scan.nodes, scan.hulls)
 
 
-def build_blocks(points: Store, metric: Metric, crew: Crew, sorts: bool) -> tuple[Blocks, Store]:
+def build_blocks(
+    points: Store, metric: Metric, cuts: Cuts, closeness: float, crew: Crew, sorts: bool
+) -> tuple[Blocks, Store]:
     """The blocks for a row-major store, and that store with its places filled in."""
-    cuts, closeness = plan_cuts(points, surveyor_of(metric))
     nodes, (blocks, centres, points) = cuts.nodes, _lay_out(points, metric, cuts, crew)
     if sorts:
         sort_by_length(points, metric, worth_sorting(blocks, metric), centres, crew)

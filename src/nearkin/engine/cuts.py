@@ -36,6 +36,8 @@ _COMMON, _MANY_TWINS, _VERY_COMMON = 4, 2000, 8
 """Twins with so many in a survey are set apart: among so many rows, or among any number."""
 _FILLED = 0.45
 """If no rows are closer than this, they fill over 20 dimensions, and are best left in one block."""
+_REPAYING = 2000
+"""Queries repay the cuts once they number about this many times the rows' closeness."""
 _CACHED_BYTES = 1 << 18
 """Rows go down the cuts in batches that stay in the second-level cache."""
 _SAMPLED = 40
@@ -132,8 +134,6 @@ def _cut(metric: Metric, points: Store, cuts: Cuts, scratch: _Scratch, sample: S
         else:
             node.axis, node.start, node.stop = LEAF, count, count + 1
         count += 1
-    if least >= _FILLED:
-        nodes[0].axis, nodes[0].skip, nodes[0].start, nodes[0].stop, count = LEAF, 0, 0, 1, 1
     return count, used, least
 
 
@@ -166,6 +166,16 @@ def _descend(points: Store, cuts: Cuts, first: int, found: Rows, scratch: _Scrat
                 stop = middle
 
 
+def uncut() -> Cuts:
+    """One block for all the rows."""
+    return Cuts(np.array([(0.0, LEAF, 0, 0, 1)], NODE), _NO_TWIN)
+
+
+def can_wait(cuts: Cuts, closeness: float, queries: float) -> bool:
+    """Whether so few queries are done sooner without these cuts. Clumps and twins need theirs."""
+    return len(cuts.nodes) > 1 and closeness >= max(queries / _REPAYING, _CLUMPED)
+
+
 def plan_cuts(points: Store, metric: Metric) -> tuple[Cuts, float]:
     """The cuts, and the least `closeness` that a glance found: 1 if there are too few rows."""
     size, dtype = min(int(_SAMPLED * math.sqrt(points.size)), points.size), points.values.dtype
@@ -174,8 +184,8 @@ def plan_cuts(points: Store, metric: Metric) -> tuple[Cuts, float]:
     count, used, near = _cut.given(dtype, metric.periodic)(metric, points, cuts, *scratch)
     nodes, twins = cuts.nodes, cuts.twins[:used]
     nodes.resize(count, refcheck=False)
-    if count == 1 and not used:
-        return Cuts(nodes, _NO_TWIN), near
+    if near >= _FILLED or (count == 1 and not used):
+        return uncut(), near
     # So far each leaf has just the block with its own number, so a descent finds a twin's leaf.
     homes = np.empty(used, np.int32)
     for at, twin in enumerate(twins.tolist()):

@@ -11,9 +11,11 @@ from numpy.typing import NDArray
 from nearkin.engine.blocks import build_blocks
 from nearkin.engine.collect import Collector
 from nearkin.engine.costs import Shape
+from nearkin.engine.cuts import can_wait, plan_cuts, uncut
 from nearkin.engine.direct import LANES, MOST_ROWS, direct, new_table, serves
 from nearkin.engine.distance import COSINE, Floats, Metric
 from nearkin.engine.gauge import with_zero_vectors
+from nearkin.engine.glance import surveyor_of
 from nearkin.engine.grow import TUNED, Plot, fit_boxes, grow
 from nearkin.engine.jit import kernel
 from nearkin.engine.lengths import worth_sorting
@@ -268,13 +270,21 @@ class ScanPath(Path):
     name = "brute"
     _search = sweep
 
-    def __init__(self, points: Store, metric: Metric, crew: Crew, sorts: bool) -> None:
-        blocks, store = build_blocks(points, metric, crew, sorts)
+    def __init__(
+        self, points: Store, metric: Metric, crew: Crew, sorts: bool, queries: float
+    ) -> None:
+        """It is built to answer so many queries, which may be infinitely many."""
+        cuts, closeness = plan_cuts(points, surveyor_of(metric))
+        self._owes_cuts = can_wait(cuts, closeness, queries)
+        cuts = uncut() if self._owes_cuts else cuts
+        blocks, store = build_blocks(points, metric, cuts, closeness, crew, sorts)
         super().__init__(metric, store, blocks, blocks.coding)
         self._is_sorted = sorts
 
-    def gains_by_sorting(self) -> bool:
-        return not self._is_sorted and len(worth_sorting(self.structure.blocks, self.metric)) > 0
+    def is_outgrown(self, would_sort: bool) -> bool:
+        """Whether a scan for further queries should be built afresh."""
+        can_sort = not self._is_sorted and len(worth_sorting(self.structure.blocks, self.metric))
+        return self._owes_cuts or bool(would_sort and can_sort)
 
     @staticmethod
     @lru_cache

@@ -1,5 +1,6 @@
 """Holding an index's points in one path at a time, and changing it when that pays."""
 
+import math
 from functools import partial
 from typing import Any
 
@@ -17,6 +18,8 @@ from nearkin.engine.review import LEAST_TRIED, Effort, Review, Work
 from nearkin.engine.threads import Crew
 
 _MOST_LANES = 4
+_LEAST_BATCH = 16
+"""A first call with so many queries may well be the only one. With fewer, more will follow."""
 _REVIEW_STEP = 4
 """A choice is reviewed when the queries or k have grown, or a batch has shrunk, by this factor."""
 
@@ -109,7 +112,9 @@ class Planner:
         self._next_review = _REVIEW_STEP * asked
         self._most_wanted = _REVIEW_STEP * (k or USUAL_HITS)
         facts = self.metric, self.layout, self._shape, work, asked, self._seen.get(k)
-        build = partial(self._built, saved_by_sort=total * self._shape.saved_by_sort(k))
+        queries = total if total == asked and total >= _LEAST_BATCH else math.inf
+        saved_by_sort = total * self._shape.saved_by_sort(k)
+        build = partial(self._built, queries=queries, saved_by_sort=saved_by_sort)
         path = (review := Review(self._held, self.by_row, build, *facts)).best()
         self._seen = {k: review.seen}
         self._least_batch = min(total, LANES) // _REVIEW_STEP if type(path) is DirectPath else 0
@@ -120,18 +125,18 @@ class Planner:
             self._held, self._lanes = path, {}
         return path
 
-    def _built(self, algorithm: str, saved_by_sort: float = 0.0) -> Path:
-        """The tree or the scan: the one that is held, unless a sorted scan pays at once."""
+    def _built(self, algorithm: str, queries: float = math.inf, saved_by_sort: float = 0.0) -> Path:
+        """The tree or the scan, for so many queries: the one that is held, unless another pays."""
         held, layout, crew = self._held, self.layout, Crew(self.n_jobs)
         if algorithm == "kd_tree":
             if isinstance(held, TreePath):
                 return held
             return TreePath(self.by_row(), self.metric, crew, layout.rule, layout.leaf_size)
         gain = saved_by_sort - self._shape.sort()
-        would_repay = gain >= self._shape.pack()
-        if isinstance(held, ScanPath) and not (would_repay and held.gains_by_sorting()):
+        would_sort = gain >= self._shape.pack()
+        if isinstance(held, ScanPath) and not held.is_outgrown(would_sort):
             return held
-        return ScanPath(self.by_row(), self.metric, crew, gain > 0)
+        return ScanPath(self.by_row(), self.metric, crew, gain > 0, queries)
 
     def _narrow(self, work: Work, allowed: NDArray[np.bool_]) -> Path | None:
         """A path over the allowed rows alone, if that is quicker than passing over the others."""
