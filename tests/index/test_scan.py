@@ -117,7 +117,7 @@ def test_cuts_wait_only_while_one_small_batch_is_all(kind, first, waits, rng):
     few = kind(rng, 30_000, 8)
     points = np.hstack([few, np.zeros((len(few), 50))])
     index, tree = nearkin.Index(points), nearkin.Index(points, algorithm="kd_tree")
-    for count, is_one_block in (first, waits), (100, False):
+    for count, is_one_block in (first, waits), (2, False):
         assert_same_bits(index.query(points[:count], 5), tree.query(points[:count], 5))
         blocks = index._ledger.now.parts[0].planner._held.structure.blocks
         assert (len(blocks) == 1) == is_one_block

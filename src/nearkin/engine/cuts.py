@@ -36,7 +36,7 @@ _COMMON, _MANY_TWINS, _VERY_COMMON = 4, 2000, 8
 """Twins with so many in a survey are set apart: among so many rows, or among any number."""
 _FILLED = 0.45
 """If no rows are closer than this, they fill over 20 dimensions, and are best left in one block."""
-_REPAYING = 2000
+_REPAYING = 1300
 """Queries repay the cuts once they number about this many times the rows' closeness."""
 _CACHED_BYTES = 1 << 18
 """Rows go down the cuts in batches that stay in the second-level cache."""

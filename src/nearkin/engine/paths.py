@@ -67,6 +67,8 @@ class Path(ABC):
 
     name: ClassVar[str]
     _search: ClassVar[kernel]
+    is_makeshift = False
+    """Whether it was built in haste, for one call."""
 
     def __init__(self, metric: Metric, store: Store, structure: Any, coding: int = 0) -> None:
         self.metric, self.store, self.structure = metric, store, structure
@@ -275,8 +277,8 @@ class ScanPath(Path):
     ) -> None:
         """It is built to answer so many queries, which may be infinitely many."""
         cuts, closeness = plan_cuts(points, surveyor_of(metric))
-        self._owes_cuts = can_wait(cuts, closeness, queries)
-        cuts = uncut() if self._owes_cuts else cuts
+        self.is_makeshift = can_wait(cuts, closeness, queries)
+        cuts = uncut() if self.is_makeshift else cuts
         blocks, store = build_blocks(points, metric, cuts, closeness, crew, sorts)
         super().__init__(metric, store, blocks, blocks.coding)
         self._is_sorted = sorts
@@ -284,7 +286,7 @@ class ScanPath(Path):
     def is_outgrown(self, would_sort: bool) -> bool:
         """Whether a scan for further queries should be built afresh."""
         can_sort = not self._is_sorted and len(worth_sorting(self.structure.blocks, self.metric))
-        return self._owes_cuts or bool(would_sort and can_sort)
+        return self.is_makeshift or bool(would_sort and can_sort)
 
     @staticmethod
     @lru_cache
