@@ -97,7 +97,7 @@ def _merge(request: Request, slot: Any, distances: Floats, rows: Any, count: int
 @inline
 def _add_to_answer(collector: Collector, slot: Any, count: int, top: float) -> None:
     bench = collector.lists.bench
-    side = sort(bench, count, top)
+    side = sort(bench, count, slot.wanted, top)
     _merge(collector.request, slot, bench.distances[side], bench.rows[side], count)
 
 

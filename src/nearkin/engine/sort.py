@@ -122,8 +122,8 @@ def _part(bench: Bench, start: int, stop: int) -> int:
 
 
 @inline
-def sort(bench: Bench, count: int, top: float) -> int:
-    """Sort the first `count` candidates of side 0, and return the side where they end up.
+def sort(bench: Bench, count: int, wanted: int, top: float) -> int:
+    """Sort the `wanted` least of `count` candidates of side 0, and return the side they end on.
 
     `top` is the largest distance; any other positive number would be slower, but as right.
     """
@@ -135,7 +135,7 @@ def sort(bench: Bench, count: int, top: float) -> int:
             bench.stops[waiting], waiting = stop, waiting + 1
             stop = _part(bench, start, stop)
         _sort_run(bench, start, stop - start, top)
-        if not waiting:
+        if not waiting or stop >= wanted:
             return 1
         waiting -= 1
         start, stop = stop, bench.stops[waiting]
