@@ -109,6 +109,7 @@ class Planner:
 
     def _review(self, work: Work) -> Path:
         total, k, asked = work.total, work.k, self._asked + work.total
+        self._next_review = _REVIEW_STEP * asked  # Other threads keep the held path meanwhile.
         self._most_wanted = _REVIEW_STEP * (k or USUAL_HITS)
         facts = self.metric, self.layout, self._shape, work, asked, self._seen.get(k)
         queries = total if total == asked and total >= _LEAST_BATCH else math.inf
@@ -116,7 +117,8 @@ class Planner:
         build = partial(self._built, queries=queries, saved_by_sort=saved_by_sort)
         path = (review := Review(self._held, self.by_row, build, *facts)).best()
         self._seen = {k: review.seen}
-        self._next_review = 0 if path.is_makeshift else _REVIEW_STEP * asked
+        if path.is_makeshift:
+            self._next_review = 0
         self._least_batch = min(total, LANES) // _REVIEW_STEP if type(path) is DirectPath else 0
         return self._hold(path)
 
